@@ -1,0 +1,3 @@
+from backfold.cli import main
+
+main(prog_name="backfold")

@@ -1,0 +1,48 @@
+import click
+
+from backfold import transcripts
+from backfold.cli import options
+from backfold.cli.terminal import harmless, print_json
+from backfold.compactor import Compactor
+
+
+@click.command()
+@click.argument("file")
+@options.window
+@options.reserve
+@options.budget
+@options.policy
+@options.wire_format
+@options.store
+@options.owner
+def command(
+    file: str,
+    window: int | None,
+    reserve: int | None,
+    budget: int | None,
+    policy: str,
+    format: str | None,
+    store: str,
+    owner: str,
+) -> None:
+    """Compact the conversation in FILE (or - for standard input) into a request that fits.
+
+    The request goes to standard output, and an account of the cut to standard error.
+    """
+    transcript = transcripts.load(file)
+    with Compactor(
+        window,
+        reserve=reserve,
+        budget=budget,
+        policy=policy,
+        format=format or transcript.format,
+        store=store,
+        owner=owner,
+    ) as compactor:
+        prepared = compactor.prepare(transcript.body)
+    print_json(prepared.request)
+    click.echo(harmless(prepared.explain()), err=True)
+    if prepared.changed:
+        click.echo(
+            "Read back what was archived with `backfold search` and `backfold recall`.", err=True
+        )

@@ -1,0 +1,1 @@
+"""The pure core: no I/O, and nothing but the standard library."""

@@ -1,0 +1,141 @@
+"""History: what happened, as a hash chain.
+
+A message's id hashes its parent's id and its content, as in git. A branch, a retry or an edit
+to the past is just another chain, so callers need no session id.
+
+Callers resend everything at each step. A `Chain` keeps a copy of what they sent last, and
+comparing with that copy is all the work that old messages cost.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import blake2b
+from itertools import compress, count, islice
+from operator import ne
+from typing import Any, TypeAlias, overload
+
+from backfold.core.errors import FormatError, LimitError
+from backfold.core.limits import MAX_DEPTH
+from backfold.core.messages import Call, Json, Message, Result, Text, to_bytes
+
+Reader: TypeAlias = Callable[[Json], Message]
+
+_CANONICAL = json.JSONEncoder(sort_keys=True)
+
+
+def snapshot(value: Any, depth: int = 0) -> Any:
+    """A copy in plain JSON types that shares only strings and numbers with `value`."""
+    if depth > MAX_DEPTH:
+        raise LimitError(f"A message is nested over {MAX_DEPTH} levels deep. Flatten it.")
+    if isinstance(value, dict):
+        return {k: v if type(v) is str else snapshot(v, depth + 1) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [snapshot(element, depth + 1) for element in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if hasattr(value, "model_dump"):  # Loops commonly append the SDK's reply object as it is.
+        return snapshot(value.model_dump(mode="json", by_alias=True, exclude_none=True), depth)
+    raise FormatError(f"The request holds a {type(value).__name__}. Convert it to JSON values.")
+
+
+def message_id(parent: str, message: Message) -> str:
+    """Hash what was said, and not what clients vary: cache marks, JSON layout, reasoning."""
+    fields = [parent, message.role]
+    for part in message.parts:
+        if isinstance(part, Call):
+            fields += ("call", part.id, part.name, _CANONICAL.encode(part.arguments))
+        elif isinstance(part, Result):
+            fields += ("error" if part.error else "result", part.call_id, part.text)
+            fields += (media.text for media in part.media)
+        else:
+            fields += ("text" if isinstance(part, Text) else part.kind, part.text)
+    framed = "".join([f"{len(field)}:{field}" for field in fields])
+    return blake2b(to_bytes(framed), digest_size=16).hexdigest()
+
+
+class Chain:
+    """One line of history. It only grows, so every `History` taken from it stays true."""
+
+    def __init__(self, messages: Sequence[Message] = (), copies: Sequence[Json] = ()) -> None:
+        self.messages = list(messages)
+        self.chars = sum(message.chars for message in messages)
+        self.memo: dict[str, Any] = {}
+        """Work on this chain that the next step can reuse, by the name of whoever did it."""
+        self._copies = list(copies)
+
+    def may_agree_past(self, items: Sequence[Json], position: int) -> bool:
+        """A quick test that rules out most chains before `agreement` is worth calling."""
+        reach = min(len(items), len(self._copies))
+        return position < reach and items[position] == self._copies[position]
+
+    def agreement(self, items: Sequence[Json], start: int = 0) -> int:
+        """The first position from `start` at which `items` is not exactly what was sent before."""
+        theirs, ours = (items[start:], self._copies[start:]) if start else (items, self._copies)
+        differences = compress(count(start), map(ne, theirs, ours))
+        return next(differences, min(len(items), len(self._copies)))
+
+    def follow(self, items: Sequence[Json], read: Reader, agreed: int = 0) -> "History":
+        """The history of `items`: on this chain if they continue it, else on a fork of it."""
+        chain, position = self, agreed
+        while position < len(items):
+            copy = snapshot(items[position])
+            message = _read(copy, position, read)
+            message.id = message_id(chain.messages[position - 1].id if position else "", message)
+            if position < len(chain.messages):
+                known = chain.messages[position]
+                if (known.id, known.reasoning) == (message.id, message.reasoning):
+                    chain._copies[position] = copy
+                    position = chain.agreement(items, position + 1)
+                    continue
+                chain = Chain(chain.messages[:position], chain._copies[:position])
+            chain.messages.append(message)
+            chain._copies.append(copy)
+            chain.chars += message.chars
+            position += 1
+        return History(chain, len(items))
+
+
+def _read(item: Json, position: int, read: Reader) -> Message:
+    try:
+        message = read(item)
+    except FormatError as error:
+        raise FormatError(f"Message {position + 1} of the conversation: {error}") from None
+    message.item = item
+    return message
+
+
+class History(Sequence[Message]):
+    """The messages of one request, oldest first. The leading system text is not among them."""
+
+    __slots__ = ("_length", "chain")
+
+    def __init__(self, chain: Chain, length: int) -> None:
+        self.chain = chain
+        self._length = length
+
+    @property
+    def head(self) -> str:
+        """The id of the newest message, which names the whole history."""
+        return self[-1].id if self._length else ""
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Message]:
+        return islice(self.chain.messages, self._length)
+
+    @overload
+    def __getitem__(self, index: int) -> Message: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Message]: ...
+    def __getitem__(self, index: int | slice) -> Message | list[Message]:
+        messages = self.chain.messages
+        if isinstance(index, slice):
+            start, stop, step = index.indices(self._length)
+            return messages[start:stop] if step == 1 else messages[: self._length][index]
+        return messages[range(self._length)[index]]
+
+
+def read_history(items: Sequence[Json], read: Reader) -> History:
+    """The history of `items`, with nothing remembered."""
+    return Chain().follow(items, read)

@@ -1,0 +1,1 @@
+"""The step, run against a store: what the library, the commands and the proxy all share."""

@@ -1,0 +1,18 @@
+"""The policies: each decides when to cut and what stays. The engine does the rest."""
+
+from collections.abc import Callable
+
+from backfold.core.errors import SettingsError
+from backfold.core.policy import Policy
+from backfold.policies.fold import Fold
+from backfold.policies.passive import Passive
+
+__all__ = ["POLICIES", "Fold", "Passive", "policy_named"]
+
+POLICIES: dict[str, Callable[[], Policy]] = {"fold": Fold, "none": Passive}
+
+
+def policy_named(name: str) -> Policy:
+    if name not in POLICIES:
+        raise SettingsError(f"There is no policy {name!r}. Choose from: {', '.join(POLICIES)}.")
+    return POLICIES[name]()

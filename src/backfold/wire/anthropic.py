@@ -1,0 +1,226 @@
+"""Anthropic Messages."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from backfold.core import models
+from backfold.core.history import snapshot
+from backfold.core.mend import Grammar
+from backfold.core.messages import (
+    Call,
+    Json,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    to_json,
+)
+from backfold.core.rows import Row
+from backfold.core.tokens import Usage
+from backfold.core.wire import ReasoningRule
+from backfold.wire import media
+from backfold.wire.base import (
+    Request,
+    Wire,
+    attribute,
+    blocks_of,
+    count_at,
+    joined_content,
+    opaque,
+    text_block,
+    text_of,
+)
+
+MAX_CACHE_MARKS = 4
+_THINKING = ("thinking", "redacted_thinking")
+_ESSENTIAL = ("compaction", "tool_addition", "tool_removal")
+_SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
+
+
+class Anthropic(Wire):
+    name = "anthropic"
+    title = "Anthropic Messages"
+    grammar = Grammar(
+        split_replies=True,
+        one_item_a_side=True,
+        system_follows_user=True,
+        call_id=re.compile(r"[a-zA-Z0-9_-]+"),
+    )
+    output_keys = ("max_tokens",)
+    max_chars = 30_000_000
+    max_media = 100
+    max_media_if_large = 20
+
+    def _read(self, item: Json) -> Message:
+        role, blocks = item["role"], blocks_of(item["content"])
+        if role not in ("user", "assistant", "system"):
+            raise TypeError(f"there is no role {role!r}")
+        parts = tuple(_part(block) for block in blocks if _is_part(block))
+        reasoning = tuple(
+            Reasoning(b.get("thinking") or "", len(b.get("signature") or b.get("data") or ""))
+            for b in blocks
+            if b["type"] in _THINKING
+        )
+        is_result = [isinstance(part, Result) for part in parts]
+        flaw = ""
+        if not blocks or len(parts) + len(reasoning) < len(blocks):
+            flaw = "a message or a text block is empty"
+        elif is_result != sorted(is_result, reverse=True):
+            flaw = "text comes before a tool result"
+        return Message(
+            "tool" if any(is_result) else item["role"],
+            parts,
+            reasoning,
+            _answers_earlier_server_call(blocks),
+            flaw,
+        )
+
+    def write(self, message: Message) -> Json:
+        if message.results:
+            result = message.results[0]
+            block = {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text}
+            return {"role": "user", "content": [block]}
+        return {"role": message.role, "content": [text_block(message.text)]}
+
+    def rewrite(self, item: Json, row: Row) -> Json:
+        blocks: list[Json] = []
+        numbers = iter(range(len(row.source.parts)))
+        for block in blocks_of(item["content"]):
+            if _is_part(block):
+                number = next(numbers)
+                if row.edits.get(number, "") is not None:
+                    blocks.append(_rewritten(block, row.edits.get(number), row.new_ids.get(number)))
+            elif block["type"] in _THINKING and not row.stripped:
+                blocks.append(block)
+        blocks.sort(key=lambda block: block["type"] != "tool_result")
+        return {**item, "content": blocks}
+
+    def join(self, first: Json, second: Json) -> Json:
+        item = joined_content(first, second)
+        item["content"].sort(key=lambda block: attribute(block, "type") != "tool_result")
+        return item
+
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": parameters}
+
+    def usage(self, response: Any) -> Usage | None:
+        usage = attribute(response, "usage")
+        # With server tools the model samples several times, and the top level adds those up.
+        for iteration in attribute(usage, "iterations") or ():
+            if attribute(iteration, "type") == "message":
+                usage = iteration
+        cached = count_at(usage, "cache_read_input_tokens")
+        fresh = count_at(usage, "input_tokens") + count_at(usage, "cache_creation_input_tokens")
+        if not cached + fresh or count_at(usage, "server_tool_use", "web_search_requests"):
+            return None
+        return Usage(cached + fresh, count_at(usage, "output_tokens"), cached)
+
+    def system_field(self, body: Json) -> list[Json]:
+        return [{"role": "system", "content": body["system"]}] if body.get("system") else []
+
+    def reasoning_rule(self, request: Request) -> ReasoningRule:
+        thinking = request.body.get("thinking")
+        if attribute(thinking, "block_binding", "prefix_mismatch_behavior") == "drop_block":
+            return "free"
+        manual = attribute(thinking, "type") == "enabled"
+        return models.reasoning_rule(request.model or "claude", manual_thinking=manual)
+
+    def held_by_server(self, body: Json) -> bool:
+        return bool(attribute(body, "thread", "type") == "continue")
+
+    def edited_by_server(self, body: Json) -> bool:
+        """Clients set `clear_thinking` as a matter of course, and it removes little."""
+        edits = attribute(body, "context_management", "edits") or ()
+        return any(not str(attribute(edit, "type")).startswith("clear_thinking") for edit in edits)
+
+    def carry(self, dropped: Sequence[Json], carried: Json | None) -> Json | None:
+        """A mark that the caller keeps on an early message moves to whatever replaces it."""
+        marks = list(_marks(dropped))
+        return {"cache_control": snapshot(marks[0])} if marks else carried
+
+    def finish(self, request: Request, items: list[Json], carried: Json | None) -> list[Json]:
+        if carried is None or items[0].get("role") != "user":
+            return items
+        first, *rest = blocks_of(items[0]["content"])
+        marked = [{**items[0], "content": [{**snapshot(first), **snapshot(carried)}, *rest]}]
+        return items if _mark_faults(request, marked + items[1:]) else marked + items[1:]
+
+    def format_faults(self, request: Request, messages: Sequence[Message]) -> list[str]:
+        faults = _mark_faults(request, request.items)
+        for before, after in pairwise(message.role for message in messages):
+            if before == "system" and after != "assistant":
+                faults.append("a system message is not followed by a reply")
+        return faults
+
+
+def _is_part(block: Json) -> bool:
+    if block["type"] == "text":
+        return bool(text_of(block["text"], "text").strip())
+    return block["type"] not in _THINKING
+
+
+def _part(block: Json) -> Part:
+    match block["type"]:
+        case "text":
+            return Text(block["text"])
+        case "tool_use":
+            arguments = to_json(block.get("input") or {})
+            return Call(text_of(block["id"], "id"), text_of(block["name"], "name"), arguments)
+        case "tool_result":
+            inner = [_part(each) for each in blocks_of(block.get("content"))]
+            return Result(
+                text_of(block["tool_use_id"], "tool_use_id"),
+                "\n".join(part.text for part in inner if not isinstance(part, Media)),
+                block.get("is_error"),
+                tuple(part for part in inner if isinstance(part, Media)),
+            )
+        case "image":
+            price = partial(media.patches, size=28, longest=2_576, most=4_784)
+            return media.image(_source(block), price)
+        case "document" if block["source"]["type"] not in ("text", "content"):
+            return media.document(_source(block))
+    return opaque(block, essential=block["type"] in _ESSENTIAL)
+
+
+def _source(block: Json) -> str:
+    source = block["source"]
+    return str(source.get("data") or source.get("url") or source.get("file_id"))
+
+
+def _answers_earlier_server_call(blocks: list[Json]) -> bool:
+    own = {block.get("id") for block in blocks if block["type"] in _SERVER_CALLS}
+    late = (block for block in blocks if block["type"].endswith("_tool_result"))
+    return any(block.get("tool_use_id") not in own for block in late)
+
+
+def _rewritten(block: Json, text: str | None, new_id: str | None) -> Json:
+    if block["type"] == "tool_use":
+        block["id"] = new_id or block["id"]
+        return block if text is None else {**block, "input": Call("", "", text).arguments}
+    if block["type"] == "tool_result":
+        block["tool_use_id"] = new_id or block["tool_use_id"]
+        return block if text is None else {**block, "content": text}
+    return block if text is None else text_block(text, block)
+
+
+def _marks(holders: Sequence[Any]) -> Iterator[Json]:
+    """The cache marks on these tools, messages or blocks and on what they hold, in order."""
+    for holder in holders:
+        if isinstance(holder, dict):
+            if isinstance(content := holder.get("content"), list):
+                yield from _marks(content)
+            if mark := holder.get("cache_control"):
+                yield mark
+
+
+def _mark_faults(request: Request, items: Sequence[Json]) -> list[str]:
+    marks = list(_marks([*request.tools, *request.system, *items, request.body]))
+    lasting = [attribute(mark, "ttl") == "1h" for mark in marks]
+    if len(marks) > MAX_CACHE_MARKS:
+        return [f"there are over {MAX_CACHE_MARKS} cache marks"]
+    return [] if lasting == sorted(lasting, reverse=True) else ["a 1h cache mark follows a 5m one"]
