@@ -4,8 +4,12 @@ from backfold.core.errors import SettingsError
 from backfold.wire.anthropic import Anthropic
 from backfold.wire.base import Wire
 from backfold.wire.chat import Chat
+from backfold.wire.gemini import Gemini
+from backfold.wire.responses import Responses
 
-FORMATS: dict[str, Wire] = {wire.name: wire for wire in (Chat(), Anthropic())}
+FORMATS: dict[str, Wire] = {
+    wire.name: wire for wire in (Chat(), Responses(), Anthropic(), Gemini())
+}
 
 
 def wire_format(name: str) -> Wire:

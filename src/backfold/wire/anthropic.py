@@ -12,7 +12,6 @@ from backfold.core.mend import Grammar
 from backfold.core.messages import (
     Call,
     Json,
-    Media,
     Message,
     Part,
     Reasoning,
@@ -32,6 +31,7 @@ from backfold.wire.base import (
     count_at,
     joined_content,
     opaque,
+    result_of,
     text_block,
     text_of,
 )
@@ -80,7 +80,7 @@ class Anthropic(Wire):
             flaw,
         )
 
-    def write(self, message: Message) -> Json:
+    def write(self, message: Message, earlier: Sequence[Json] = ()) -> Json:
         if message.results:
             result = message.results[0]
             block = {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text}
@@ -173,12 +173,8 @@ def _part(block: Json) -> Part:
             return Call(text_of(block["id"], "id"), text_of(block["name"], "name"), arguments)
         case "tool_result":
             inner = [_part(each) for each in blocks_of(block.get("content"))]
-            return Result(
-                text_of(block["tool_use_id"], "tool_use_id"),
-                "\n".join(part.text for part in inner if not isinstance(part, Media)),
-                block.get("is_error"),
-                tuple(part for part in inner if isinstance(part, Media)),
-            )
+            call_id = text_of(block["tool_use_id"], "tool_use_id")
+            return result_of(call_id, inner, error=block.get("is_error"))
         case "image":
             price = partial(media.patches, size=28, longest=2_576, most=4_784)
             return media.image(_source(block), price)

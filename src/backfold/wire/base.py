@@ -10,11 +10,13 @@ from backfold.core.errors import FormatError, LimitError
 from backfold.core.history import read_history, snapshot
 from backfold.core.limits import MAX_MESSAGES
 from backfold.core.mend import Grammar, mend
-from backfold.core.messages import Json, Message, Opaque, strings, to_json
-from backfold.core.rows import Row, kept
+from backfold.core.messages import Json, Media, Message, Opaque, Part, Result, strings, to_json
+from backfold.core.rows import Edits, Row, kept
 from backfold.core.tokens import SEALED_CHARS_PER_TOKEN, Usage, estimate
 from backfold.core.wire import ReasoningRule
-from backfold.wire.detection import format_of_envelope, format_of_item
+from backfold.wire.detection import detect, format_of_envelope, format_of_item
+
+CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,7 +41,7 @@ class Wire(ABC):
     grammar: ClassVar[Grammar]
     items_key: ClassVar[str] = "messages"
     leading_roles: ClassVar[tuple[str, ...]] = ()
-    output_keys: ClassVar[tuple[str, ...]]
+    output_keys: ClassVar[tuple[str, ...]] = ()
     max_chars: ClassVar[int]
     max_media: ClassVar[int]
     max_media_if_large: ClassVar[int] = 2**62
@@ -49,8 +51,8 @@ class Wire(ABC):
         """One item as a message. Missing and mistyped fields may simply raise."""
 
     @abstractmethod
-    def write(self, message: Message) -> Json:
-        """A new item for a message that holds one text, or one result."""
+    def write(self, message: Message, earlier: Sequence[Json] = ()) -> Json:
+        """A new item for a message that holds one text, or the result of a call in `earlier`."""
 
     @abstractmethod
     def rewrite(self, item: Json, row: Row) -> Json:
@@ -104,6 +106,9 @@ class Wire(ABC):
     def items(self, body: Json) -> object:
         return body.get(self.items_key)
 
+    def tools(self, body: Json) -> Any:
+        return body.get("tools")
+
     def open(self, body: Json) -> Request:
         """Take a request apart, at a cost that does not depend on what its messages hold."""
         if not isinstance(body, dict):
@@ -111,8 +116,11 @@ class Wire(ABC):
                 f"A request must be a dict, not a {type(body).__name__}. "
                 f'Put a list of messages in one: {{"{self.items_key}": [...]}}.'
             )
-        self._expect(format_of_envelope(body), "The request")
-        items, tools = self.items(body), body.get("tools") or []
+        found = format_of_envelope(body) if self.items_key in body else None
+        if self.items_key not in body and body.keys() & {"messages", "input", "contents"}:
+            found = detect(body)
+        self._expect(found, "The request")
+        items, tools = self.items(body), self.tools(body) or []
         if not isinstance(items, list | tuple) or not items:
             raise FormatError(
                 f"The request has no messages. Put at least one in `{self.items_key}`."
@@ -162,13 +170,13 @@ class Wire(ABC):
         for row in rows:
             item = row.source.item if row.index is None else theirs[row.index]
             if item is None:
-                item = self.write(row.message)
+                item = self.write(row.message, items)
             elif row.original is not None:
                 item = self.rewrite(snapshot(item), row)
             elif row.index is None:
                 item = snapshot(item)
             if row.joined:
-                items[-1] = self.join(_plain(items[-1]), _plain(item))
+                items[-1] = self.join(plain(items[-1]), plain(item))
             else:
                 items.append(item)
         items = self.finish(request, items, carried)
@@ -188,7 +196,7 @@ class Wire(ABC):
         return faults
 
 
-def _plain(item: Json) -> Json:
+def plain(item: Json) -> Json:
     return item if isinstance(item, dict) else snapshot(item)
 
 
@@ -210,6 +218,14 @@ def count_at(value: Any, *path: str) -> int:
     return found if type(found) is int and found > 0 else 0
 
 
+def result_of(
+    call_id: str, content: Sequence[Part], *, error: object = None, name: str = ""
+) -> Result:
+    text = "\n".join(part.text for part in content if not isinstance(part, Media))
+    attached = tuple(part for part in content if isinstance(part, Media))
+    return Result(call_id, text, None if error is None else bool(error), attached, name)
+
+
 def opaque(block: Json, *, essential: bool = False) -> Opaque:
     """A block that we do not know. Long strings without a space are taken to be encrypted."""
     tokens = sum(
@@ -218,25 +234,35 @@ def opaque(block: Json, *, essential: bool = False) -> Opaque:
         else estimate(text)
         for text in strings(block)
     )
-    stable = {key: block[key] for key in sorted(block) if key != "cache_control"}
+    stable = {key: block[key] for key in sorted(block) if key not in CACHE_MARKS}
     return Opaque(str(block.get("type")), to_json(stable), 8 + tokens, essential)
 
 
-def blocks_of(content: object) -> list[Json]:
+def blocks_of(content: object, kind: str = "text") -> list[Json]:
     """Content as a list of blocks, whether it was one, a string or nothing."""
     if isinstance(content, list):
         return content
-    return [text_block(text_of(content, "content"))] if content else []
+    return [{"type": kind, "text": text_of(content, "content")}] if content else []
 
 
-def text_block(text: str, like: Json | None = None) -> Json:
+def text_block(text: str, like: Json | None = None, kind: str = "text") -> Json:
     """A text block to stand where `like` stood, keeping its cache mark."""
-    if like is not None and like.get("type") == "text":
+    if like is not None and like.get("type") == kind:
         return {**like, "text": text}
-    marks = {key: value for key, value in (like or {}).items() if key == "cache_control"}
-    return {"type": "text", "text": text, **marks}
+    marks = {key: value for key, value in (like or {}).items() if key in CACHE_MARKS}
+    return {"type": kind, "text": text, **marks}
 
 
-def joined_content(first: Json, second: Json) -> Json:
+def edited_blocks(blocks: Sequence[Json], edits: Edits, kind: str = "text") -> list[Json]:
+    """Content blocks after the edits, where each block is one part."""
+    return [
+        text_block(edits[number] or "", block, kind) if number in edits else block
+        for number, block in enumerate(blocks)
+        if edits.get(number, "") is not None
+    ]
+
+
+def joined_content(first: Json, second: Json, kind: str = "text") -> Json:
     """Two messages as one, in the formats whose content is a string or a list of blocks."""
-    return {**second, "content": blocks_of(first["content"]) + blocks_of(second["content"])}
+    blocks = blocks_of(first["content"], kind) + blocks_of(second["content"], kind)
+    return {**second, "content": blocks}

@@ -1,7 +1,7 @@
 """OpenAI Chat Completions, and the many servers that copy it."""
 
 import re
-from math import ceil
+from collections.abc import Sequence
 from typing import Any
 
 from backfold.core import models
@@ -9,11 +9,9 @@ from backfold.core.mend import Grammar
 from backfold.core.messages import (
     Call,
     Json,
-    Media,
     Message,
     Part,
     Reasoning,
-    Result,
     Role,
     Text,
     to_json,
@@ -28,8 +26,10 @@ from backfold.wire.base import (
     attribute,
     blocks_of,
     count_at,
+    edited_blocks,
     joined_content,
     opaque,
+    result_of,
     text_block,
     text_of,
 )
@@ -48,7 +48,7 @@ _SIGNED_REASONING = ("reasoning_details", "thinking_blocks")
 class Chat(Wire):
     name = "chat"
     title = "Chat Completions"
-    grammar = Grammar(call_id=re.compile(r".+", re.DOTALL))
+    grammar = Grammar(alternates=True, call_id=re.compile(r".+", re.DOTALL))
     leading_roles = ("system", "developer")
     output_keys = ("max_completion_tokens", "max_tokens")
     max_chars = 30_000_000  # Gateways to Anthropic speak this format too, and 32 MB is its limit.
@@ -58,9 +58,7 @@ class Chat(Wire):
         role = item["role"]
         parts = [_part(block) for block in blocks_of(item.get("content"))]
         if role == "tool":
-            text = "\n".join(part.text for part in parts if not isinstance(part, Media))
-            attached = tuple(part for part in parts if isinstance(part, Media))
-            result = Result(str(item.get("tool_call_id") or ""), text, None, attached)
+            result = result_of(str(item.get("tool_call_id") or ""), parts)
             flaw = "a tool message has no content" if item.get("content") is None else ""
             return Message("tool", (result,), flaw=flaw)
         if role == "assistant":
@@ -73,7 +71,7 @@ class Chat(Wire):
             raise TypeError(f"there is no role {role!r}")
         return Message(_OTHER_ROLES[role], tuple(parts), flaw=_empty(parts))
 
-    def write(self, message: Message) -> Json:
+    def write(self, message: Message, earlier: Sequence[Json] = ()) -> Json:
         if message.results:
             result = message.results[0]
             return {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
@@ -90,11 +88,7 @@ class Chat(Wire):
             return item
         blocks = blocks_of(item.get("content"))
         if any(number < len(blocks) for number in row.edits):
-            edited = [
-                text_block(row.edits[number] or "", block) if number in row.edits else block
-                for number, block in enumerate(blocks)
-                if row.edits.get(number, "") is not None
-            ]
+            edited = edited_blocks(blocks, row.edits)
             was_string = isinstance(item["content"], str)
             item["content"] = (edited[0]["text"] if was_string else edited) if edited else None
         calls = [
@@ -139,16 +133,6 @@ class Chat(Wire):
         return models.reasoning_rule(request.model, manual_thinking=manual) if is_claude else "free"
 
 
-def openai_image(source: str, detail: object = None) -> Media:
-    """Priced as on the newer models, which charge most."""
-    most = 256 if detail == "low" else 2_500 if detail == "high" else 10_000
-
-    def price(width: int, height: int) -> int:
-        return ceil(1.2 * media.patches(width, height, size=32, longest=6_000, most=most))
-
-    return media.image(source, price)
-
-
 def _part(block: Json) -> Part:
     match block.get("type"):
         case "text":
@@ -156,7 +140,7 @@ def _part(block: Json) -> Part:
         case "image_url":
             image = block["image_url"]
             url = image if isinstance(image, str) else text_of(image["url"], "url")
-            return openai_image(url, attribute(image, "detail"))
+            return media.openai_image(url, attribute(image, "detail"))
         case "input_audio":
             return media.audio(text_of(block["input_audio"]["data"], "data"))
         case "file":

@@ -26,9 +26,13 @@ def format_of_item(item: object) -> str | None:
 
 
 def format_of_envelope(body: Json) -> str | None:
-    """The format that a request must be in, going by its top-level keys alone."""
+    """The format that a request must be in, going by all but its messages."""
     if "messages" in body:
-        return "anthropic" if body.get("system") else None
+        tools = body.get("tools")
+        tool = tools[0] if isinstance(tools, list) and tools and isinstance(tools[0], dict) else {}
+        if "function" in tool:
+            return "chat"
+        return "anthropic" if body.get("system") or "input_schema" in tool else None
     return "gemini" if "contents" in body else "responses" if "input" in body else None
 
 
