@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import click
+
+from backfold import transcripts
+from backfold.cli import measuring, options
+from backfold.cli.terminal import print_json
+from backfold.core.errors import FormatError, SettingsError
+from backfold.core.messages import to_bytes
+from backfold.evaluation.chat_form import chat_form
+from backfold.evaluation.comparison import compare
+from backfold.evaluation.contestants import Contestant, Settings
+from backfold.evaluation.page import page
+from backfold.evaluation.replay import Recording
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("--window", type=options.Tokens(), required=True, help="The limit, such as 64k.")
+@measuring.measured
+@click.option("--model", metavar="NAME", help="Give the bill in dollars, at this model's prices.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write a page that plots misses against the bill.",
+)
+@options.as_json
+def command(
+    files: tuple[str, ...],
+    settings: Settings,
+    contestants: list[Contestant],
+    model: str | None,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Replay the sessions in FILE... under each policy, and compare what is lost and billed.
+
+    A miss is a name or an exact line that the agent's next tool call took from earlier history,
+    and that the request no longer held. No model is called, unless you name a summariser.
+    """
+    if output and output.exists() and any(output.resolve() == Path(f).resolve() for f in files):
+        raise SettingsError(f"{output} is one of the transcripts. Write the page somewhere else.")
+    with measuring.progress("Replaying") as advance:
+        recordings = [_recording(file, settings) for file in files]
+        comparison = compare(recordings, contestants, settings, model, advance)
+    if not comparison.transcripts:
+        name, reason = comparison.left_out[0]
+        raise SettingsError(
+            f"Nothing can be replayed. {name}: {reason}. Give a larger window or other sessions."
+        )
+    if as_json:
+        print_json(comparison.to_json())
+    else:
+        measuring.print_table(comparison.table())
+        measuring.print_notes(comparison.notes())
+    if output:
+        try:
+            output.write_bytes(to_bytes(page(comparison)))
+        except OSError as error:
+            raise SettingsError(f"{output}: {error.strerror}. Choose another path.") from None
+
+
+def _recording(file: str, settings: Settings) -> Recording:
+    transcript = transcripts.load(file)
+    try:
+        return Recording.of(transcript.name, chat_form(transcript), settings)
+    except FormatError as error:
+        raise FormatError(f"{file}: {error}") from None

@@ -1,0 +1,88 @@
+"""What `compare` and `eval` share: their options, their progress bar and their tables."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
+from rich.text import Text
+
+from backfold.cli import options
+from backfold.cli.summarizer_options import summarizer
+from backfold.cli.terminal import harmless
+from backfold.evaluation.contestants import DEFAULT_POLICIES, Settings, contestant
+
+_OPTIONS = (
+    options.reserve,
+    options.budget,
+    click.option(
+        "--policy",
+        "policies",
+        multiple=True,
+        metavar="NAME",
+        help="A policy, or module:function for a compactor of your own. Repeat it for several. "
+        f"By default: {', '.join(DEFAULT_POLICIES)}.",
+    ),
+    click.option(
+        "--tokenizer",
+        default="estimate",
+        metavar="NAME",
+        help="Count exactly, with a tiktoken encoding such as o200k_base.",
+    ),
+    summarizer,
+)
+
+
+def measured(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command that has a `--window` the arguments `settings` and `contestants`."""
+
+    @wraps(command)
+    def with_settings(*, policies: Sequence[str], **given: Any) -> None:
+        names = ("window", "reserve", "budget", "tokenizer", "summarizer")
+        settings = Settings.of(**{name: given.pop(name) for name in names})
+        if any(":" in name for name in policies):
+            sys.path.append(str(Path.cwd()))
+        contestants = [contestant(name) for name in dict.fromkeys(policies or DEFAULT_POLICIES)]
+        command(settings=settings, contestants=contestants, **given)
+
+    for option in reversed(_OPTIONS):
+        with_settings = option(with_settings)
+    return with_settings
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function to call with how much is done, of how much."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(doing, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def print_table(rows: Sequence[Sequence[str]], names: int = 1) -> None:
+    """Headings, then rows, of which the first `names` columns are no figures.
+
+    Into a pipe or a file it goes as Markdown, and is never wrapped.
+    """
+    terminal = sys.stdout.isatty()
+    columns = (
+        Column(Text(heading), justify="left" if n < names else "right", overflow="fold")
+        for n, heading in enumerate(rows[0])
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD if terminal else box.MARKDOWN, pad_edge=False)
+    table.show_edge = False
+    for row in rows[1:]:
+        table.add_row(*(Text(harmless(cell)) for cell in row))
+    Console(width=None if terminal else 1_000).print(table, "")
+
+
+def print_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        click.echo(harmless(" ".join(note.splitlines())))

@@ -1,0 +1,1 @@
+"""Measuring what compaction costs: by replaying sessions, and by planting facts."""
