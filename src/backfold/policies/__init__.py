@@ -4,12 +4,16 @@ from collections.abc import Callable
 
 from backfold.core.errors import SettingsError
 from backfold.core.policy import Policy
+from backfold.policies.deepagents import DeepAgents, Size
 from backfold.policies.fold import Fold
+from backfold.policies.openhands import OpenHands
 from backfold.policies.passive import Passive
 
-__all__ = ["POLICIES", "Fold", "Passive", "policy_named"]
+__all__ = ["POLICIES", "DeepAgents", "Fold", "OpenHands", "Passive", "Size", "policy_named"]
 
-POLICIES: dict[str, Callable[[], Policy]] = {"fold": Fold, "none": Passive}
+POLICIES: dict[str, Callable[[], Policy]] = {
+    policy.name: policy for policy in (Fold, DeepAgents, OpenHands, Passive)
+}
 
 
 def policy_named(name: str) -> Policy:
