@@ -1,0 +1,35 @@
+"""How fast Backfold is, as three Markdown tables. All times are CPU times.
+
+    python benchmarks/speed.py [peers] [sizes] [start] [--file TRANSCRIPT]
+
+peers: beside the real peers, in one process. sizes: each operation on a small, a large and a ten
+times larger input, against one `json.loads` of it. start: importing, and `--help`.
+"""
+
+import argparse
+import sys
+from importlib import import_module
+
+import environment
+
+TABLES = ("peers", "sizes", "start")
+
+
+def main():
+    from workloads import conversation
+
+    from backfold.cli.measuring import print_table
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", choices=TABLES)
+    parser.add_argument("--file", help="A session that outgrows 128k tokens.")
+    given = parser.parse_args()
+    sys.path.append(str(environment.ROOT))  # For the tests' converter between wire formats.
+    body = conversation(given.file or environment.corpus("pi-large-session")[0])
+    for name in given.tables or TABLES:
+        print_table(import_module(f"speed_{name}").table(body))
+
+
+if __name__ == "__main__":
+    environment.enter()
+    main()
