@@ -1,126 +1,163 @@
 """The SQLite database: one owner-only file in WAL mode, or memory."""
 
-import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from hashlib import blake2b
 from pathlib import Path
-from typing import Any
 
-from backfold.core.errors import StoreError
+from backfold.core.messages import to_bytes
+from backfold.store import database
+from backfold.store.database import DAMAGED, FULL, LOCKED, READ_ONLY, Database, Record
+from backfold.store.schema import FORMAT_VERSION, schema
 
-FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"BFLD")
-LOCK_WAIT_SECONDS = 30.0
 MAX_TRIGRAMS = 48
-PAGE_ROWS = 200
+MERGE_PAGES = 2_000
 
 _SCHEMA = (
-    """CREATE TABLE messages (
-        number INTEGER PRIMARY KEY AUTOINCREMENT,
-        owner TEXT NOT NULL, id TEXT NOT NULL, parent TEXT NOT NULL, format TEXT NOT NULL,
-        item TEXT NOT NULL, UNIQUE (owner, id))""",
-    "CREATE INDEX messages_by_parent ON messages (owner, parent)",
-    "CREATE TABLE unindexed (number INTEGER PRIMARY KEY)",
-    """CREATE TABLE checkpoints (
-        owner TEXT NOT NULL, head TEXT NOT NULL, settings TEXT NOT NULL,
-        generation INTEGER NOT NULL, length INTEGER NOT NULL, created REAL NOT NULL,
-        record TEXT NOT NULL, PRIMARY KEY (owner, head, settings, generation))""",
-    """CREATE TABLE conversations (
-        owner TEXT NOT NULL, head TEXT NOT NULL, length INTEGER NOT NULL, format TEXT NOT NULL,
-        title TEXT NOT NULL, updated REAL NOT NULL, PRIMARY KEY (owner, head))""",
+    *schema(serial="INTEGER PRIMARY KEY AUTOINCREMENT", key="TEXT NOT NULL"),
     # Trigrams find any substring in any script. Without text or positions the index stays small.
     """CREATE VIRTUAL TABLE words USING fts5 (
         text, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1')""",
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+_SETTINGS = ("synchronous = FULL", "secure_delete = ON", "cache_size = -16000")
+_PROBLEMS = {
+    sqlite3.SQLITE_FULL: FULL,
+    sqlite3.SQLITE_READONLY: READ_ONLY,
+    sqlite3.SQLITE_BUSY: LOCKED,
+    sqlite3.SQLITE_NOTADB: "is damaged, or is not a Backfold store. Check the path",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it is a file that you may write to",
+    sqlite3.SQLITE_IOERR: "could not be read or written. Check its disk, which may be full",
+}
 
 
-class SQLite:
-    def __init__(self, path: str | os.PathLike[str] | None) -> None:
-        in_memory = path is None or path == ":memory:"
-        self._path = None if in_memory else Path(path or "").expanduser()
-        self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+class SQLite(Database[sqlite3.Connection]):
+    errors = (sqlite3.Error, OSError, UnicodeError)
+    item_like = "item LIKE ?"
 
-    def query(self, statement: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
-        with self._connected() as connection:
-            return connection.execute(statement, values).fetchall()
-
-    def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        with self._connected() as connection:
-            connection.executemany(statement, rows)
+    def __init__(self, path: str | None) -> None:
+        self._path = None if path is None else Path(path).expanduser().absolute()
+        self._file: int | None = None
+        self._writing = threading.Lock()
+        super().__init__(str(self._path or "memory"), in_memory=path is None)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._connected() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
-            yield
+    def transaction(self, owner: str) -> Iterator[None]:
+        # Threads queue here: SQLite's own wait polls, and would tie up readers' connections.
+        if not self._writing.acquire(timeout=database.LOCK_WAIT_SECONDS):
+            raise self.failure(LOCKED)
+        try:
+            with super().transaction(owner):
+                yield
+        finally:
+            self._writing.release()
 
-    def index(self, texts: Iterable[tuple[int, str]]) -> None:
-        self.execute_many("INSERT INTO words (rowid, text) VALUES (?, ?)", texts)
+    def reserve(self, count: int) -> Sequence[int]:
+        ((last,),) = self.query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+        return range(last + 1, last + 1 + count)
 
-    def unindex(self, texts: Iterable[tuple[int, str]]) -> None:
-        self.execute_many("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", texts)
+    def insert_messages(self, records: Sequence[Record]) -> None:
+        with self._connection() as connection:
+            connection.executemany("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)", records)
 
-    def candidates(self, owner: str, terms: Sequence[str]) -> Iterator[tuple[str, str, str]]:
-        trigrams = dict.fromkeys(t[at : at + 3] for t in terms for at in range(len(t) - 2))
+    def index(self, owner: str, texts: Sequence[tuple[int, str]]) -> None:
+        self._write_words(None, owner, texts)
+
+    def unindex(self, owner: str, texts: Sequence[tuple[int, str]]) -> None:
+        self._write_words("delete", owner, texts)
+
+    def lookup(self, owner: str, terms: Sequence[str], below: int, limit: int) -> list[int]:
+        words = (_tag(owner), *terms)
+        trigrams = dict.fromkeys(w[at : at + 3] for w in words for at in range(len(w) - 2))
         quoted = ['"{}"'.format(trigram.replace('"', '""')) for trigram in trigrams]
-        if quoted:
-            source, key = "words CROSS JOIN messages ON number = words.rowid", "words.rowid"
-            condition, values = "words MATCH ? AND", [" ".join(quoted[:MAX_TRIGRAMS])]
-        else:
-            source, key, condition, values = "messages NOT INDEXED", "number", "", []
-        statement = (
-            f"SELECT number, id, format, item FROM {source} WHERE {condition} owner = ? "
-            f"AND {key} < ? ORDER BY {key} DESC LIMIT {PAGE_ROWS}"
+        rows = self.query(
+            "SELECT rowid FROM words WHERE words MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?",
+            (" ".join(quoted[:MAX_TRIGRAMS]), below, limit),
         )
-        below = 2**62
-        while rows := self.query(statement, [*values, owner, below]):
-            yield from (row[1:] for row in rows)
-            below = rows[-1][0]
+        return [number for (number,) in rows]
 
-    def scrub(self) -> None:
-        self.query("INSERT INTO words (words) VALUES ('optimize')")
-        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+    def scrub(self, *, index: bool) -> None:
+        # The index keeps deleted entries until it is merged: in steps, so that others can write.
+        pages = -MERGE_PAGES if index else 0
+        while pages:
+            with self.transaction(""), self._connection() as connection:
+                before = connection.total_changes
+                connection.execute("INSERT INTO words (words, rank) VALUES ('merge', ?)", (pages,))
+                pages = MERGE_PAGES if connection.total_changes - before > 1 else 0
+        if self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            raise self.failure(
+                "no longer has the conversation, but another program's long read keeps copies in "
+                "its log. They go once every program has closed the store"
+            )
 
     def close(self) -> None:
-        with self._lock:
-            if self._connection is not None:
-                self._connection.close()
-                self._connection = None
+        super().close()
+        self._file = None
 
-    @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                self._connection = self._connection or self._connect()
-                yield self._connection
-            except (sqlite3.Error, OSError) as error:
-                raise StoreError(
-                    f"The store at {self._path or 'memory'} cannot be used: {error}. "
-                    "Check its disk, its permissions and what else has it open, or choose another."
-                ) from error
+    def _write_words(
+        self, action: str | None, owner: str, texts: Sequence[tuple[int, str]]
+    ) -> None:
+        tag = _tag(owner)
+        with self._connection() as connection:
+            connection.executemany(
+                "INSERT INTO words (words, rowid, text) VALUES (?, ?, ?)",
+                ((action, number, f"{tag} {text}") for number, text in texts),
+            )
+
+    def _run(
+        self, connection: sqlite3.Connection, statement: str, values: Sequence[object]
+    ) -> list[Record]:
+        return connection.execute(statement, values).fetchall()
+
+    def _is_usable(self, connection: sqlite3.Connection) -> bool:
+        if connection.in_transaction:
+            connection.rollback()
+        return True
+
+    def _begin(self, owner: str) -> None:
+        self._check_file()
+        self.query("BEGIN IMMEDIATE")
+
+    def _check_file(self) -> None:
+        """SQLite would go on writing to a deleted file, where no address could be found."""
+        if self._path is not None:
+            found = self._path.stat().st_ino if self._path.exists() else None
+            if self._file not in (None, found):
+                raise self.failure("was deleted or replaced while in use. Restart this program")
+            self._file = found
+
+    def _problem(self, error: Exception) -> str:
+        if isinstance(error, OSError):
+            return f"cannot be opened: {error.strerror}. Mend that, or choose another path"
+        if isinstance(error, UnicodeEncodeError):
+            return "cannot hold a name that is not valid Unicode. Choose another"
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_ERROR and str(error).startswith(("no such mod", "no such token")):
+            return "needs SQLite 3.35 or later, with FTS5. Use a Python that has it"
+        return _PROBLEMS.get(code, DAMAGED)
 
     def _connect(self) -> sqlite3.Connection:
-        if self._path is not None:
+        self._check_file()
+        if self._path is not None and not self._path.exists():
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not self._path.exists():  # SQLite gives its side files the same permissions.
-                self._path.touch(mode=0o600)
+            self._path.touch(mode=0o600)  # SQLite gives its side files the same permissions.
         connection = sqlite3.connect(
             self._path or ":memory:",
-            LOCK_WAIT_SECONDS,
+            database.LOCK_WAIT_SECONDS,
             isolation_level=None,
             check_same_thread=False,
         )
         try:
             if self._is_new(connection):
                 self._create(connection)
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA secure_delete = ON")
+            for setting in _SETTINGS:
+                connection.execute(f"PRAGMA {setting}")
+            self._check_file()
         except BaseException:
             connection.close()
             raise
@@ -131,19 +168,15 @@ class SQLite:
             "SELECT *, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_application_id, pragma_user_version"
         ).fetchone()
-        if tables and application != APPLICATION_ID:
-            raise StoreError(f"{self._path} is not a Backfold store. Choose another path.")
-        if version > FORMAT_VERSION:
-            raise StoreError(
-                f"The store at {self._path} has format {version}, and this Backfold reads up to "
-                f"{FORMAT_VERSION}. Upgrade Backfold; the store was left untouched."
-            )
+        if (tables or application) and application != APPLICATION_ID:
+            raise self.failure("is not a Backfold store. Choose another path")
+        self._check_version(version)
         return not tables
 
     def _create(self, connection: sqlite3.Connection) -> None:
         if self._path is not None:
             self._path.chmod(0o600)
-        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        deadline = time.monotonic() + database.LOCK_WAIT_SECONDS
         while True:
             try:
                 connection.execute("PRAGMA journal_mode = WAL")
@@ -157,3 +190,9 @@ class SQLite:
             if self._is_new(connection):  # Another process may have got there first.
                 for statement in _SCHEMA:
                     connection.execute(statement)
+
+
+def _tag(owner: str) -> str:
+    """One trigram of private-use characters, by which the index itself picks an owner's rows."""
+    digest = blake2b(to_bytes(owner), digest_size=3).digest()
+    return "".join(chr(0xE000 + byte) for byte in digest)
