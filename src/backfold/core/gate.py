@@ -40,7 +40,7 @@ def objection(draft: Draft, situation: Situation, wire: Lowering) -> str:
     before, after = situation.view.load, draft.outgoing.load
     if not rows:
         return "it leaves no message"
-    if any(r.index is None and r.source.item is None and not r.message.text.strip() for r in rows):
+    if any(r.index is None and not r.spliced and not r.message.text.strip() for r in rows):
         return "its summary is empty"
     if _parts_a_step(rows, situation):
         return "it parts a tool call from its result"
@@ -104,6 +104,8 @@ def _parts_a_step(rows: list[Row], situation: Situation) -> bool:
     """Mending would hide this behind a placeholder that tells the model a falsehood."""
     history = situation.history
     shown = {row.index for row in rows}
+    if any(row.spliced for row in rows):  # Those may stand in for messages that hold calls.
+        shown |= set(range(len(history))) - {row.index for row in situation.rows}
     for row in rows:
         if row.index is None or not (row.message.calls or row.message.results):
             continue

@@ -37,6 +37,11 @@ class Row:
         return self.original or self.message
 
     @property
+    def spliced(self) -> bool:
+        """Whether it is a wire item that the model has seen and the caller has not."""
+        return self.index is None and self.source.item is not None
+
+    @property
     def stripped(self) -> bool:
         """Whether its reasoning was removed."""
         return bool(self.source.reasoning) and not self.message.reasoning

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from backfold.core import recall_tool
 from backfold.core.budgets import check_sizes
-from backfold.core.checkpoint import Checkpoint, entries_of, project, spliced
+from backfold.core.checkpoint import Checkpoint, entries_of, project
 from backfold.core.errors import BackfoldError, BudgetError, FormatError
 from backfold.core.history import History, snapshot
 from backfold.core.messages import Json, to_bytes
@@ -113,15 +113,22 @@ class Engine:
             step.source, step.options, situation, situation.checkpoint, situation.view
         )
 
-    def splice(self, prepared: Prepared, hidden: Sequence[Json], reply: Sequence[Json]) -> None:
-        """Record that the model went through `hidden` before the `reply` that the caller sees."""
+    def extend(self, prepared: Prepared, hidden: list[Row]) -> Prepared:
+        """The request that goes on with rows which the caller has not seen. Nothing is stored."""
+        step = prepared.step
+        assert step is not None
+        view = step.view.extended(hidden, self.wire.grammar, self._count)
+        return self._prepared(step.source, step.options, step.before, step.checkpoint, view)
+
+    def splice(
+        self, prepared: Prepared, hidden: list[Row], reply: Sequence[Json], replaced: int
+    ) -> None:
+        """Record that `hidden` stands in for the first `replaced` items of the caller's `reply`."""
         step = prepared.step
         assert step is not None and step.checkpoint is not None
-        before = len(step.before.history)
         history = self.chains.history(step.options.owner, [*step.source.items, *reply])
-        rows = project(step.before.history, step.checkpoint, self.wire.read)
-        rows += [spliced(snapshot(item), self.wire.read, "hidden recall") for item in hidden]
-        entries = entries_of(rows + kept(history, before))
+        rows = project(step.before.history, step.checkpoint, self.wire.read) + hidden
+        entries = entries_of(rows + kept(history, len(step.before.history) + replaced))
         newest = self.archive.newest(step.options.owner, self.settings, [history.head])
         checkpoint = replace(
             step.checkpoint,

@@ -1,0 +1,58 @@
+"""The files of a conversation, each under one name however the calls spelled it."""
+
+import posixpath
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True, eq=False)
+class File:
+    path: str
+    """As the agent last wrote it."""
+    full_path: str
+    reads: Counter[str] = field(default_factory=Counter)
+    """How often each stretch was read since the file last changed."""
+    read_at: str = ""
+    edits: Counter[str] = field(default_factory=Counter)
+    """Calls that set out to change it, by the state of their outcome."""
+    last_edit: str = ""
+    touches: int = 0
+    touched_step: int = 0
+    edited_step: int = 0
+    renewed: int = 0
+    """The last action that replaced or showed all of it. Older text is void."""
+    altered: int = 0
+    """The last action that changed it without saying how."""
+
+    @property
+    def name(self) -> str:
+        return self.full_path.rpartition("/")[2]
+
+
+class Files:
+    def __init__(self) -> None:
+        self.by_name: dict[str, list[File]] = {}
+        self.recent: dict[File, None] = {}
+        """Least recently touched first."""
+
+    def touch(self, path: str, folder: str, step: int) -> File:
+        full = posixpath.normpath(posixpath.join(folder, path).replace("\\", "/"))
+        namesakes = self.by_name.setdefault(full.rpartition("/")[2], [])
+        file = next((f for f in reversed(namesakes) if _same(f.full_path, full)), None)
+        if file is None:
+            namesakes.append(file := File(path, full))
+        if len(full) >= len(file.full_path):
+            file.full_path = full
+        if len(path) >= len(file.path):
+            file.path = path
+        file.touches += 1
+        file.touched_step = step
+        self.recent.pop(file, None)
+        self.recent[file] = None
+        return file
+
+
+def _same(one: str, other: str) -> bool:
+    """A bare name could be any of several files, so it takes a folder to match a full path."""
+    short, long = sorted((one, other), key=len)
+    return one == other or ("/" in short[1:] and long[0] == "/" and long.endswith(f"/{short}"))

@@ -1,0 +1,52 @@
+"""The index: names that the request would otherwise no longer hold, and where each was seen."""
+
+from collections import defaultdict
+from collections.abc import Set
+from dataclasses import dataclass
+
+from backfold.core.quoting import one_line
+from backfold.core.tokens import estimate
+from backfold.policies.fold.need import Need
+from backfold.policies.fold.sources import Source
+from backfold.policies.fold.working_set import Candidate
+
+WEIGHED_PER_TOKEN = 2
+"""How many names are weighed for each token that the index may take."""
+
+
+@dataclass(slots=True)
+class Sighting:
+    source: Source
+    """The likeliest to be needed of those that hold the name."""
+    mass: float = 0
+    places: int = 0
+
+
+def sightings(best_first: list[Candidate], shown: Set[str], most: int) -> dict[str, Sighting]:
+    seen: dict[str, Sighting] = {}
+    for candidate in best_first:
+        names = candidate.chunk.names - shown
+        for name in sorted(names) if len(seen) < most else seen.keys() & names:
+            if (sighting := seen.get(name)) is None:
+                sighting = seen[name] = Sighting(candidate.source)
+            sighting.mass += candidate.rate
+            sighting.places += 1
+    return seen
+
+
+def index(best_first: list[Candidate], need: Need, shown: Set[str], tokens: int) -> str:
+    seen = sightings(best_first, shown, tokens * WEIGHED_PER_TOKEN)
+    worth = {name: need.of_name(name, s.mass, s.places) / (len(name) + 8) for name, s in seen.items()}
+    leads: dict[object, str] = {}
+    names: defaultdict[object, list[str]] = defaultdict(list)
+    for name in sorted(worth, key=worth.__getitem__, reverse=True):
+        source = seen[name].source
+        file = source.files[0] if len(source.files) == 1 else None
+        place = file or source
+        lead = f"- {one_line(file.name, 60)}:" if file else f"- {source.address}:"
+        tokens -= estimate(f" {name}") + (0 if place in leads else estimate(lead) + 1)
+        if tokens < 0:
+            break
+        leads.setdefault(place, lead)
+        names[place].append(name)
+    return "\n".join(" ".join([lead, *names[place]]) for place, lead in leads.items())

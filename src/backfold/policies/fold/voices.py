@@ -1,0 +1,57 @@
+"""Who is speaking in the user's role: the user, or a program that writes there."""
+
+import re
+from typing import Literal, TypeAlias
+
+Voice: TypeAlias = Literal["typed", "standing", "injected"]
+"""`standing`: instructions that a program loaded, such as a project's rules or a skill."""
+
+# Tags that wrap the user's own task (`task`, `user_query`, `pr_description`) match none of these.
+_HARNESS_TAG = re.compile(
+    r"\s*<([\w-]{0,30}?(?:reminder|context|environment|notification|command-(?!args)|stdout|stderr"
+    r"|output|result|observation|response|instructions|ide_|hook|skill|aborted|returncode|warning"
+    r"|datetime|caveat)[\w-]{0,30})(?: [^<>\n]{0,300})?>",
+    re.IGNORECASE,
+)
+_HARNESS_OPENING = re.compile(
+    r"\s*(?:\[Request interrupted|\[images? returned|\[Image: |# AGENTS\.md instructions"
+    r"|Base directory for this skill|Caveat: The messages below|(?:Observation|OBSERVATION):"
+    r"|\[\w{1,40}(?: for [^\n]{0,300})?\] Result:|This session is being continued)"
+)
+_STANDING = re.compile(
+    r"\b(?:AGENTS|CLAUDE|GEMINI)\.md\b|<(?:\w{0,20}instructions|skill)|for this skill"
+    r"|session is being continued",
+    re.IGNORECASE,
+)
+MAX_BLOCKS = 50
+
+RULE = re.compile(
+    r"(?<![^\W\d])(?:always|never|must|don'?t|do not|only|from now|no longer|instead|rule|remember"
+    r"|important|avoid|siempre|sempre|nunca|jam[aá]i?s|toujours|désormais|doi[st]|immer|nie(?:mals)?"
+    r"|muss|ab jetzt|mai|debes?|deve|altijd|nooit|zawsze|nigdy|asla|selalu|jangan|luôn|đừng|всегда"
+    r"|никогда|нельзя|долж|завжди|ніколи|دائما|أبدا|हमेशा|कभी)"
+    r"|必ず|常に|絶対|禁止|ないで|今後|必须|始终|总是|不要|不得|永远|以后|一律|항상|절대|반드시|마세요",
+    re.IGNORECASE,
+)
+"""Words that often mark a standing rule. They only ever add to a message's claim."""
+
+
+def voice_of(text: str) -> tuple[Voice, str]:
+    """The block's voice, and the block without any that a program put around the user's words."""
+    rest = text
+    for _ in range(MAX_BLOCKS):
+        opening = _HARNESS_TAG.match(rest)
+        end = rest.find(f"</{opening[1]}>") if opening else -1
+        if not opening or end < 0:
+            break
+        rest = rest[end + len(opening[1]) + 3 :]
+    rest = rest.strip()
+    for _ in range(MAX_BLOCKS):
+        name = rest[rest.rfind("</") + 2 : -1] if rest.endswith(">") else ""
+        start = rest.rfind(f"\n<{name}>") if _HARNESS_TAG.fullmatch(f"<{name}>") else -1
+        if start < 0:
+            break
+        rest = rest[:start].rstrip()
+    if rest and not _HARNESS_OPENING.match(rest):
+        return "typed", rest
+    return "standing" if _STANDING.search(text, 0, 600) else "injected", text.strip()

@@ -1,0 +1,160 @@
+"""The working set: the exact excerpts with the most expected need for each token."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+
+from backfold.core.quoting import fenced, one_line
+from backfold.core.secrets import masked
+from backfold.core.tokens import estimate
+from backfold.policies.fold.chunks import TELLING_CHARS, Chunk
+from backfold.policies.fold.files import File
+from backfold.policies.fold.need import Need
+from backfold.policies.fold.record import Record
+from backfold.policies.fold.sources import Source, current_chunks, shows_replaced_text
+from backfold.policies.fold.knobs import K
+
+MAX_SOURCES = 1_500
+"""How far back sources are scored, so that a cut's cost follows the window and not the history."""
+EXCERPT_FRAME = 10
+ADDRESS_TOKENS = 11
+MAX_TITLE_CHARS = 140
+
+
+@dataclass(slots=True)
+class Candidate:
+    rate: float
+    source: Source
+    chunk: Chunk
+
+
+def candidates(record: Record, need: Need, before: int, tokens: int) -> list[Candidate]:
+    """The chunks of the likeliest sources older than message `before`, best first."""
+    sources = [s for s in record.sources[-MAX_SOURCES:] if s.index < before]
+    rated = [(0 if s.void else need.of_source(s), s) for s in sources]
+    rated.sort(key=lambda pair: -pair[0])
+    found, chars = [], tokens * K["chars"]
+    for rate, source in rated:
+        if chars <= 0 or not rate:
+            source.chunks = None
+            continue
+        chunks = current_chunks(source, record.revisions)
+        chars -= min(len(source.text), tokens * 4)
+        frame = (EXCERPT_FRAME + ADDRESS_TOKENS * (1 if source.files else 2)) / max(1, len(chunks))
+        found += [
+            Candidate(rate * need.of_chunk(c) * c.tokens / (c.tokens + frame), source, c)
+            for c in chunks
+        ]
+    found.sort(key=attrgetter("rate"), reverse=True)
+    return found
+
+
+class WorkingSet:
+    def __init__(self, record: Record, shown_lines: set[str]) -> None:
+        self._record, self._lines = record, shown_lines
+        self._chosen: dict[Source, list[Chunk]] = {}
+        self._edges: set[tuple[int, int]] = set()
+        self._titles: set[File | str] = set()
+        self.names: set[str] = set()
+
+    def fill(self, best_first: list[Candidate], tokens: int) -> None:
+        for candidate in best_first:
+            if tokens < 2 * EXCERPT_FRAME:
+                return
+            source, chunk = candidate.source, candidate.chunk
+            if chunk.tokens > tokens and chunk.lines.isdisjoint(self._lines):
+                continue
+            if source.title and shows_replaced_text(source, chunk, self._record.revisions):
+                continue
+            for piece in self._unseen(chunk):
+                if (cost := piece.tokens + self._overhead(source, piece)) <= tokens:
+                    tokens -= cost
+                    self._add(source, piece)
+
+    def text(self) -> str:
+        groups: defaultdict[File | str, list[Source]] = defaultdict(list)
+        for source in sorted(self._chosen, key=attrgetter("number")):
+            groups[_group(source)].append(source)
+        # What was touched last comes last, nearest to the work in progress.
+        ordered = sorted(groups.items(), key=lambda item: item[1][-1].number)
+        return "\n".join(self._section(group, sources) for group, sources in ordered)
+
+    def _unseen(self, chunk: Chunk) -> Iterator[Chunk]:
+        """The stretches of `chunk` worth showing. A line or two seen before may stay inside one."""
+        if chunk.lines.isdisjoint(self._lines):
+            if chunk.lines or not chunk.names <= self.names or K["blank"]:
+                yield chunk
+            return
+        if len(chunk.lines - self._lines) <= K["novel"] * len(chunk.lines):
+            return
+        start = stop = None
+        at, repeats = chunk.start, 0
+        for line in chunk.text.splitlines(keepends=True):
+            if (stripped := line.strip()) in self._lines:
+                repeats += 1
+                if repeats > 1 and start is not None and stop is not None:
+                    yield chunk.cut(start, stop)
+                    start = stop = None
+            elif stripped[TELLING_CHARS:]:
+                start, stop, repeats = at if start is None else start, at + len(line), 0
+            elif not repeats:
+                start, stop = at if start is None else start, stop and at + len(line)
+            at += len(line)
+        if start is not None and stop is not None:
+            yield chunk.cut(start, stop)
+
+    def _overhead(self, source: Source, chunk: Chunk) -> int:
+        joins = sum((source.number, at) in self._edges for at in (chunk.start, chunk.stop))
+        cost = EXCERPT_FRAME * (1 - joins) + ADDRESS_TOKENS * (source not in self._chosen)
+        group = _group(source)
+        return cost if group in self._titles else cost + estimate(_heading(group))
+
+    def _add(self, source: Source, chunk: Chunk) -> None:
+        self._chosen.setdefault(source, []).append(chunk)
+        self._edges |= {(source.number, chunk.start), (source.number, chunk.stop)}
+        self._titles.add(_group(source))
+        self._lines |= chunk.lines
+        self.names |= chunk.names
+
+    def _section(self, group: File | str, sources: list[Source]) -> str:
+        excerpts = [(s, run) for s in sources for run in _runs(self._chosen[s])]
+        if isinstance(group, File):
+            excerpts.sort(key=lambda pair: pair[1][0].line or pair[0].near_line or 10**9)
+        blocks, previous = [_heading(group)], None
+        for source, run in excerpts:
+            text = "".join(chunk.text for chunk in run)
+            line = run[0].line and run[0].line + len(text) - len(text.lstrip("\n"))
+            blocks.append(fenced(text.strip("\n"), _label(source, line, source is previous)))
+            previous = source
+        return "\n".join(blocks)
+
+
+def _runs(chunks: list[Chunk]) -> list[list[Chunk]]:
+    runs: list[list[Chunk]] = []
+    for chunk in sorted(chunks, key=attrgetter("start")):
+        if runs and runs[-1][-1].stop == chunk.start:
+            runs[-1].append(chunk)
+        else:
+            runs.append([chunk])
+    return runs
+
+
+def _group(source: Source) -> File | str:
+    return source.title or source.files[0]
+
+
+def _heading(group: File | str) -> str:
+    title = one_line(group.path, 400) if isinstance(group, File) else one_line(group, 400)
+    return f"### {title if isinstance(group, File) else one_line(masked(title), MAX_TITLE_CHARS)}"
+
+
+def _label(source: Source, line: int, continued: bool) -> str:
+    place = f"line {line}" if line else f"near line {source.near_line}" if source.near_line else ""
+    if continued and not source.remark:
+        return place if line else "further on"
+    verb = {"read": "read ", "written": "you wrote ", "attempt": "you tried "}
+    words = [place, verb.get(source.origin, "") + source.address, source.remark]
+    if any(file.altered > source.number for file in source.files):
+        words.append("OUTDATED: the file has changed since")
+    return ", ".join(filter(None, words))
