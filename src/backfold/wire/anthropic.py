@@ -24,6 +24,7 @@ from backfold.core.tokens import Usage
 from backfold.core.wire import ReasoningRule
 from backfold.wire import media
 from backfold.wire.base import (
+    ESSENTIAL_BLOCKS,
     Request,
     Wire,
     attribute,
@@ -38,7 +39,6 @@ from backfold.wire.base import (
 
 MAX_CACHE_MARKS = 4
 _THINKING = ("thinking", "redacted_thinking")
-_ESSENTIAL = ("compaction", "tool_addition", "tool_removal")
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
@@ -180,7 +180,7 @@ def _part(block: Json) -> Part:
             return media.image(_source(block), price)
         case "document" if block["source"]["type"] not in ("text", "content"):
             return media.document(_source(block))
-    return opaque(block, essential=block["type"] in _ESSENTIAL)
+    return opaque(block, essential=block["type"] in ESSENTIAL_BLOCKS)
 
 
 def _source(block: Json) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, ClassVar
 
+from backfold.core import models
 from backfold.core.errors import FormatError, LimitError
 from backfold.core.history import read_history, snapshot
 from backfold.core.limits import MAX_MESSAGES
@@ -17,6 +18,8 @@ from backfold.core.wire import ReasoningRule
 from backfold.wire.detection import detect, format_of_envelope, format_of_item
 
 CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint")
+ESSENTIAL_BLOCKS = ("compaction", "tool_addition", "tool_removal", "lasting_record")
+"""Anthropic's, which gateways pass on in other formats too, and one for the adapters' use."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,7 +84,10 @@ class Wire(ABC):
         return next((body[key] for key in self.output_keys if type(body.get(key)) is int), None)
 
     def reasoning_rule(self, request: Request) -> ReasoningRule:
-        return "free"
+        """Through a gateway, the rules of the model behind it still apply."""
+        manual = attribute(request.body, "thinking", "type") == "enabled"
+        is_claude = "claude" in request.model.lower()
+        return models.reasoning_rule(request.model, manual_thinking=manual) if is_claude else "free"
 
     def held_by_server(self, body: Json) -> bool:
         """Whether part of the history is on the server, which rules out compacting it here."""

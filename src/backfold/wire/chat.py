@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from backfold.core import models
 from backfold.core.mend import Grammar
 from backfold.core.messages import (
     Call,
@@ -18,10 +17,9 @@ from backfold.core.messages import (
 )
 from backfold.core.rows import Row
 from backfold.core.tokens import Usage
-from backfold.core.wire import ReasoningRule
 from backfold.wire import media
 from backfold.wire.base import (
-    Request,
+    ESSENTIAL_BLOCKS,
     Wire,
     attribute,
     blocks_of,
@@ -58,7 +56,9 @@ class Chat(Wire):
         role = item["role"]
         parts = [_part(block) for block in blocks_of(item.get("content"))]
         if role == "tool":
-            result = result_of(str(item.get("tool_call_id") or ""), parts)
+            result = result_of(
+                str(item.get("tool_call_id") or ""), parts, error=item.get("is_error")
+            )
             flaw = "a tool message has no content" if item.get("content") is None else ""
             return Message("tool", (result,), flaw=flaw)
         if role == "assistant":
@@ -126,12 +126,6 @@ class Chat(Wire):
         cached = count_at(usage, "prompt_tokens_details", "cached_tokens")
         return Usage(total, count_at(usage, "completion_tokens"), cached)
 
-    def reasoning_rule(self, request: Request) -> ReasoningRule:
-        """Through a gateway, the rules of the model behind it still apply."""
-        manual = attribute(request.body, "thinking", "type") == "enabled"
-        is_claude = "claude" in request.model.lower()
-        return models.reasoning_rule(request.model, manual_thinking=manual) if is_claude else "free"
-
 
 def _part(block: Json) -> Part:
     match block.get("type"):
@@ -147,7 +141,7 @@ def _part(block: Json) -> Part:
             return media.document(
                 str(block["file"].get("file_data") or block["file"].get("file_id"))
             )
-    return opaque(block)
+    return opaque(block, essential=block.get("type") in ESSENTIAL_BLOCKS)
 
 
 def _call(call: Json) -> Call:

@@ -1,0 +1,1 @@
+"""Backfold inside agent frameworks. Each module needs the extra of its name."""
