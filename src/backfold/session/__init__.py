@@ -1,0 +1,5 @@
+"""A conversation whose history Backfold owns."""
+
+from backfold.session.session import Session
+
+__all__ = ["Session"]
