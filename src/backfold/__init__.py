@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from backfold.core.errors import SummaryError as SummaryError
     from backfold.engine.prepared import Prepared as Prepared
     from backfold.policies.fold import Fold as Fold
+    from backfold.proxy.transport import AsyncTransport as AsyncTransport
+    from backfold.proxy.transport import Transport as Transport
 
 __version__ = "0.1.0"
 
@@ -24,6 +26,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "AddressError": "core.errors",
     "AsyncCompactor": "async_compactor",
+    "AsyncTransport": "proxy.transport",
     "BackfoldError": "core.errors",
     "BudgetError": "core.errors",
     "Compactor": "compactor",
@@ -35,6 +38,7 @@ _HOMES = {
     "SettingsError": "core.errors",
     "StoreError": "core.errors",
     "SummaryError": "core.errors",
+    "Transport": "proxy.transport",
 }
 __all__ = list(_HOMES)
 

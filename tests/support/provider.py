@@ -19,8 +19,9 @@ from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support import provider_replies as replies
+from tests.support import validators
+from tests.support.formats import ITEMS
 from tests.support.provider_replies import Say
-from tests.support.tokenizer import true_tokens
 
 __all__ = ["HANG", "Provider", "Raw", "Say", "Seen"]
 
@@ -33,8 +34,6 @@ _ROUTES = {
     "anthropic": r"/messages(/count_tokens)?$",
     "gemini": r":(generateContent|streamGenerateContent|countTokens)$",
 }
-_ITEMS = {"responses": "input", "gemini": "contents"}
-_UNCOUNTED = {"signature", "thoughtSignature", "encrypted_content", "cache_control", "type", "id"}
 
 
 @dataclass
@@ -63,7 +62,7 @@ class Seen:
 
     @property
     def items(self):
-        items = self.body.get(_ITEMS.get(self.format, "messages"))
+        items = self.body.get(ITEMS[self.format])
         return [{"role": "user", "content": items}] if isinstance(items, str) else items
 
     @property
@@ -72,8 +71,8 @@ class Seen:
 
     @property
     def text(self):
-        """Every string in the history, a line each."""
-        return "\n".join(_strings(self.items))
+        """All that the model reads, tool schemas aside."""
+        return "\n".join(validators.texts(self.body, self.format))
 
 
 class Provider:
@@ -116,7 +115,9 @@ class Provider:
         try:
             body = json.loads(seen.raw)
             seen.body = body.get("generateContentRequest", body)
-            seen.tokens, fault = _tokens(seen), _fault(seen)
+            named = {"model": path, **seen.body}  # Gemini names its model in the path.
+            seen.tokens = validators.size(named, seen.format)
+            fault = "; ".join(validators.problems(named, seen.format))
         except (ValueError, TypeError, AttributeError, KeyError) as error:
             fault = f"The body is malformed: {type(error).__name__}"
         if fault:
@@ -138,7 +139,7 @@ class Provider:
 def render(seen, say):
     """The reply to `seen` that says `say`. A script may spoil it before returning it."""
     stamp = sha256(seen.raw).hexdigest()[:10]
-    signature = _signatures(seen.body)[-1] if seen.format == "anthropic" else "c2lnbmVk"
+    signature = validators.bound_signature(seen.body) if seen.format == "anthropic" else "c2lnbmVk"
     whole, events = replies.reply(seen.format, say, say.usage or seen.tokens, stamp, signature)
     return _stream(events) if seen.streamed else _json(200, whole)
 
@@ -149,52 +150,6 @@ def _json(status, value):
 
 def _stream(events):
     return Raw(200, [replies.frame(e) for e in events], {"content-type": "text/event-stream"})
-
-
-def _strings(value):
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        for key, each in value.items():
-            yield from () if key in _UNCOUNTED else _strings(each)
-    elif isinstance(value, list):
-        for each in value:
-            yield from _strings(each)
-
-
-def _tokens(seen):
-    system = [seen.body.get(key) for key in ("system", "instructions", "systemInstruction")]
-    texts = [*_strings([system, seen.items]), json.dumps(seen.body.get("tools") or "")]
-    return sum(map(true_tokens, texts)) + 3 * len(seen.items)
-
-
-def _fault(seen):
-    if seen.format == "anthropic":
-        for message, signature in zip(seen.items, _signatures(seen.body), strict=False):
-            blocks = _blocks(message["content"])
-            if any(b["type"] == "thinking" and b["signature"] != signature for b in blocks):
-                return (
-                    "Invalid `signature` in `thinking` block. "
-                    "The block is bound to a different conversation."
-                )
-    return ""
-
-
-def _signatures(body):
-    """What a thinking block must carry in each message, and in the reply."""
-    digest, signatures = sha256(), []
-    messages = [{"content": body.get("system") or []}, {"content": body.get("tools") or []}]
-    for message in messages + body["messages"]:
-        signatures.append(digest.hexdigest())
-        for block in _blocks(message["content"]):
-            if block.get("type") != "thinking":
-                stable = {key: value for key, value in block.items() if key != "cache_control"}
-                digest.update(json.dumps(stable, sort_keys=True).encode())
-    return [*signatures[2:], digest.hexdigest()]
-
-
-def _blocks(content):
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 class _Handler(BaseHTTPRequestHandler):
