@@ -30,9 +30,10 @@ def test_no_byte_is_left_while_the_store_is_open_in_two_places(file, any_index):
 
 
 def test_nor_when_many_conversations_shared_its_pages(file):
-    archive, chance = open_archive(file), random.Random(3)
-    talks = {f"QX{number:02}Z": [] for number in range(30)}
-    for _ in range(900):
+    """With this seed, SQLite's `secure_delete` alone leaves copies of five of them."""
+    archive, chance = open_archive(file), random.Random(0)
+    talks = {f"QX{number:02}Z": [] for number in range(80)}
+    for _ in range(1_500):
         mark = chance.choice(list(talks))
         talks[mark] += said(f"{mark} " * chance.choice([1, 5, 20, 60, 150, 900]))
         saved(archive, talks[mark])
@@ -61,6 +62,6 @@ def test_a_reader_that_keeps_the_log_alive_is_reported(file, monkeypatch):
         with closing(sqlite3.connect(file, isolation_level=None)) as reader:
             reader.execute("BEGIN")
             reader.execute("SELECT count(*) FROM messages").fetchall()
-            with pytest.raises(StoreError, match="keeps copies"):
+            with pytest.raises(StoreError, match="traces may stay"):
                 compactor.forget(prepared)
     assert b"qzxjvk" not in on_disk(file)

@@ -3,11 +3,12 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
 from pathlib import Path
 
+from backfold.core.errors import StoreError
 from backfold.core.messages import to_bytes
 from backfold.store import database
 from backfold.store.database import DAMAGED, FULL, LOCKED, READ_ONLY, Database, Record
@@ -15,7 +16,6 @@ from backfold.store.schema import FORMAT_VERSION, schema
 
 APPLICATION_ID = int.from_bytes(b"BFLD")
 MAX_TRIGRAMS = 48
-MERGE_PAGES = 2_000
 
 _SCHEMA = (
     *schema(serial="INTEGER PRIMARY KEY AUTOINCREMENT", key="TEXT NOT NULL"),
@@ -48,14 +48,8 @@ class SQLite(Database[sqlite3.Connection]):
 
     @contextmanager
     def transaction(self, owner: str) -> Iterator[None]:
-        # Threads queue here: SQLite's own wait polls, and would tie up readers' connections.
-        if not self._writing.acquire(timeout=database.LOCK_WAIT_SECONDS):
-            raise self.failure(LOCKED)
-        try:
-            with super().transaction(owner):
-                yield
-        finally:
-            self._writing.release()
+        with self._turn_to_write(), super().transaction(owner):
+            yield
 
     def reserve(self, count: int) -> Sequence[int]:
         ((last,),) = self.query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
@@ -82,22 +76,35 @@ class SQLite(Database[sqlite3.Connection]):
         return [number for (number,) in rows]
 
     def scrub(self, *, index: bool) -> None:
-        # The index keeps deleted entries until it is merged: in steps, so that others can write.
-        pages = -MERGE_PAGES if index else 0
-        while pages:
-            with self.transaction(""), self._connection() as connection:
-                before = connection.total_changes
-                connection.execute("INSERT INTO words (words, rank) VALUES ('merge', ?)", (pages,))
-                pages = MERGE_PAGES if connection.total_changes - before > 1 else 0
-        if self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            raise self.failure(
-                "no longer has the conversation, but another program's long read keeps copies in "
-                "its log. They go once every program has closed the store"
-            )
+        """Deleting zeroes a row, but not its index entries, its log, or the stale copies that
+        were left when it moved between pages. Only writing the file anew is sure to."""
+        if self._path is None:
+            return
+        try:
+            with self._turn_to_write():
+                if index:
+                    self.query("INSERT INTO words (words) VALUES ('optimize')")
+                self.query("VACUUM")
+            if not _eventually(lambda: not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]):
+                raise self.failure(LOCKED)
+        except StoreError as error:
+            raise StoreError(
+                f"It is deleted, but traces may stay on disk until the next `forget`. {error}"
+            ) from None
 
     def close(self) -> None:
         super().close()
         self._file = None
+
+    @contextmanager
+    def _turn_to_write(self) -> Iterator[None]:
+        """Threads queue here: SQLite's own wait polls, and would tie up readers' connections."""
+        if not self._writing.acquire(timeout=database.LOCK_WAIT_SECONDS):
+            raise self.failure(LOCKED)
+        try:
+            yield
+        finally:
+            self._writing.release()
 
     def _write_words(
         self, action: str | None, owner: str, texts: Sequence[tuple[int, str]]
@@ -176,20 +183,33 @@ class SQLite(Database[sqlite3.Connection]):
     def _create(self, connection: sqlite3.Connection) -> None:
         if self._path is not None:
             self._path.chmod(0o600)
-        deadline = time.monotonic() + database.LOCK_WAIT_SECONDS
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:  # This statement does not wait for a lock.
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+        if not _eventually(lambda: _enters_wal_mode(connection)):
+            raise self.failure(LOCKED)
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             if self._is_new(connection):  # Another process may have got there first.
                 for statement in _SCHEMA:
                     connection.execute(statement)
+
+
+def _eventually(succeeds: Callable[[], bool]) -> bool:
+    """For the statements that give up on a lock at once, where all others wait."""
+    deadline = time.monotonic() + database.LOCK_WAIT_SECONDS
+    while not succeeds():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
+
+
+def _enters_wal_mode(connection: sqlite3.Connection) -> bool:
+    try:
+        connection.execute("PRAGMA journal_mode = WAL")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+            raise
+        return False
+    return True
 
 
 def _tag(owner: str) -> str:
