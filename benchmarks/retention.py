@@ -12,9 +12,7 @@ RESERVE = 4_000
 
 
 def main():
-    from backfold import transcripts
     from backfold.cli import measuring
-    from backfold.evaluation.chat_form import chat_form
     from backfold.evaluation.comparison import compare
     from backfold.evaluation.contestants import Contestant, Settings, contestant
     from backfold.evaluation.page import page
@@ -27,8 +25,8 @@ def main():
     given = parser.parse_args()
 
     settings = Settings.of(given.window, RESERVE, tokenizer="o200k_base")
-    loaded = map(transcripts.load, given.files or environment.corpus())
-    recordings = [Recording.of(each.name, chat_form(each), settings) for each in loaded]
+    files = given.files or environment.corpus()
+    recordings = [Recording.of(*measuring.load(file), settings) for file in files]
     peers = [Contestant(name, contestant(target).start) for name, target in PEERS.items()]
     with measuring.progress("Replaying") as advance:
         comparison = compare(recordings, [contestant("fold"), *peers], settings, None, advance)

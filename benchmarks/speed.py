@@ -16,16 +16,14 @@ TABLES = ("peers", "sizes", "start")
 
 
 def main():
-    from workloads import conversation
-
-    from backfold.cli.measuring import print_table
+    from backfold.cli.measuring import load, print_table
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", choices=TABLES)
     parser.add_argument("--file", help="A session that outgrows 128k tokens.")
     given = parser.parse_args()
     sys.path.append(str(environment.ROOT))  # For the tests' converter between wire formats.
-    body = conversation(given.file or environment.corpus("pi-large-session")[0])
+    _, body = load(given.file or environment.corpus("pi-large-session")[0])
     for name in given.tables or TABLES:
         print_table(import_module(f"speed_{name}").table(body))
 

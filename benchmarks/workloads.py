@@ -2,13 +2,6 @@
 
 import json
 
-from backfold import transcripts
-from backfold.evaluation.chat_form import chat_form
-
-
-def conversation(path):
-    return chat_form(transcripts.load(path))
-
 
 def repeated(body, times):
     """The session `times` over. Each round's ids and lines differ, or caches would flatter."""

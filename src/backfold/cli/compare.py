@@ -2,12 +2,10 @@ from pathlib import Path
 
 import click
 
-from backfold import transcripts
 from backfold.cli import measuring, options
 from backfold.cli.terminal import print_json
-from backfold.core.errors import FormatError, SettingsError
+from backfold.core.errors import SettingsError
 from backfold.core.messages import to_bytes
-from backfold.evaluation.chat_form import chat_form
 from backfold.evaluation.comparison import compare
 from backfold.evaluation.contestants import Contestant, Settings
 from backfold.evaluation.page import page
@@ -42,7 +40,7 @@ def command(
     if output and output.exists() and any(output.resolve() == Path(f).resolve() for f in files):
         raise SettingsError(f"{output} is one of the transcripts. Write the page somewhere else.")
     with measuring.progress("Replaying") as advance:
-        recordings = [_recording(file, settings) for file in files]
+        recordings = [Recording.of(*measuring.load(file), settings) for file in files]
         comparison = compare(recordings, contestants, settings, model, advance)
     if not comparison.transcripts:
         name, reason = comparison.left_out[0]
@@ -59,11 +57,3 @@ def command(
             output.write_bytes(to_bytes(page(comparison)))
         except OSError as error:
             raise SettingsError(f"{output}: {error.strerror}. Choose another path.") from None
-
-
-def _recording(file: str, settings: Settings) -> Recording:
-    transcript = transcripts.load(file)
-    try:
-        return Recording.of(transcript.name, chat_form(transcript), settings)
-    except FormatError as error:
-        raise FormatError(f"{file}: {error}") from None

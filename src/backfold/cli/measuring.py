@@ -14,9 +14,13 @@ from rich.progress import Progress
 from rich.table import Column, Table
 from rich.text import Text
 
+from backfold import transcripts
 from backfold.cli import options
 from backfold.cli.summarizer_options import summarizer
 from backfold.cli.terminal import harmless
+from backfold.core.errors import FormatError
+from backfold.core.messages import Json
+from backfold.evaluation.chat_form import chat_form
 from backfold.evaluation.contestants import DEFAULT_POLICIES, Settings, contestant
 
 _OPTIONS = (
@@ -55,6 +59,15 @@ def measured(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_OPTIONS):
         with_settings = option(with_settings)
     return with_settings
+
+
+def load(file: str) -> tuple[str, Json]:
+    """A transcript's name, and its body in chat form."""
+    transcript = transcripts.load(file)
+    try:
+        return transcript.name, chat_form(transcript)
+    except FormatError as error:
+        raise FormatError(f"{file}: {error}") from None
 
 
 @contextmanager

@@ -23,8 +23,8 @@ def chat_form(transcript: Transcript) -> Json:
         items = request.leading + request.items
         messages = [{k: v for k, v in item.items() if k not in _REASONING} for item in items]
     else:
-        messages = []
-        for message in (*map(wire.read, request.system), *history):
+        messages = [{"role": "system", "content": wire.read(item).text} for item in request.system]
+        for message in history:
             for item in _items(message):
                 if wire.grammar.split_replies and _both_replies(messages[-1:], item):
                     item = _one_reply(messages.pop(), item)

@@ -197,7 +197,9 @@ class _OutsideRun(Run):
         return Sent(messages, receipt, receipt.rewritten)
 
     def recall(self, address: str) -> str:
-        return str(self._owner.recall(address) or "")
+        if not isinstance(text := self._owner.recall(address), str):
+            raise LookupError(address)
+        return text
 
     def search(self, query: str) -> list[str]:
         return list(self._owner.search(query)) if hasattr(self._owner, "search") else []

@@ -63,6 +63,8 @@ class Receipt:
     valid: bool
     rewritten: bool
     """It does not extend the request before it."""
+    added: str
+    """The text that it adds to that request; all its text if it was rewritten."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,8 +85,6 @@ class Provider:
         self._start = _Received(("", ""), tools_size(tools, tokens), ())
         self._copies: list[Json] = []
         self._received = [self._start]
-        self._found: dict[str, bool] = {}
-        self._searched: dict[str, int] = {}
         self.text = ""
         """All that the model can read in the last request."""
 
@@ -102,19 +102,12 @@ class Provider:
             shared += 1
         self._copies[same:] = map(snapshot, items[same:])
         self._received = received
-        if rewritten := shared < len(before):
-            self.text, self._found, self._searched = "", {}, {}
-        self.text += "".join(f"\n{m.content[1]}" for m in received[1 if rewritten else shared :])
+        rewritten = shared < len(before)
+        added = "".join(f"\n{m.content[1]}" for m in received[1 if rewritten else shared :])
+        self.text = added if rewritten else self.text + added
         last = received[-1]
         valid = bool(items) and last.waiting == ()
-        return Receipt(last.tokens, received[shared - 1].tokens, valid, rewritten)
-
-    def holds(self, text: str) -> bool:
-        """Whether the last request holds `text`, word for word."""
-        if not self._found.get(text):
-            self._found[text] = self.text.find(text, self._searched.get(text, 0)) >= 0
-            self._searched[text] = len(self.text)
-        return self._found[text]
+        return Receipt(last.tokens, received[shared - 1].tokens, valid, rewritten, added)
 
     def _read(self, items: Sequence[Json]) -> tuple[int, list[_Received]]:
         differences = compress(count(), map(ne, items, self._copies))

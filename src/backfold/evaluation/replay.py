@@ -1,7 +1,7 @@
 """Replaying one conversation under one compactor: a request before each recorded reply."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from itertools import accumulate
 
@@ -10,7 +10,7 @@ from backfold.core.needs import Need, needs
 from backfold.evaluation.chat_form import CHAT
 from backfold.evaluation.contestants import Run, Sent, Settings
 from backfold.evaluation.prices import Price, in_tokens
-from backfold.evaluation.provider import size, tools_size
+from backfold.evaluation.provider import Receipt, size, tools_size
 
 KINDS = ("lines", "names", "prompts")
 MAX_PROMPT_CHARS = 2_000
@@ -94,6 +94,7 @@ def attempt(run: Run, history: list[Json], limit: int, score: Score) -> Sent | N
         score.failed += 1
         score.first_error = score.first_error or f"{type(error).__name__}: {error}"
         return None
+    run.summaries.follow(sent.receipt)
     score.invalid += not sent.receipt.valid
     score.too_large += sent.receipt.tokens > limit
     score.rewrites += sent.receipt.rewritten
@@ -109,40 +110,58 @@ def replay(
     price: Price | None = None,
     on_request: Callable[[], object] = lambda: None,
 ) -> Score:
-    score, prompts, told = Score(), Counter[str](), 0
-    blanks: list[int] = []
-    summaries = run.summaries
+    score, prompts, told = Score(), _Prompts(), 0
     for at in reply_positions(recording.messages):
-        made = len(summaries.calls)
         sent = attempt(run, recording.messages[:at], settings.limit, score)
         on_request()
-        prompts.update(text for i in range(told, at) for text in recording.prompts.get(i, ()))
+        for index in range(told, at):
+            prompts.add(recording.prompts.get(index, []), run.provider.text)
         told = at
         if sent is not None:
             receipt = sent.receipt
             _bill(score, price, cached=receipt.cached, fresh=receipt.tokens - receipt.cached)
-            if receipt.rewritten or made < len(summaries.calls):
-                blanks = summaries.behind(run.provider.text)
-        if recording.sizes[at] <= settings.limit:
-            continue
-        score.judged += 1
-        score.judged_tokens += sent.receipt.tokens if sent else 0
-        score.judged_on_rescue += bool(sent and sent.on_rescue)
-        for kind, text, times in _wanted(recording.needs.get(at, []), prompts):
-            score.needed[kind] += times
-            if not (sent and run.provider.holds(text)):
-                score.missed[kind] += times
-                if not (sent and summaries.were_shown(blanks, text)):
-                    score.missed_at_best[kind] += times
-    for read, written in summaries.calls:
+            prompts.follow(receipt)
+        if recording.sizes[at] > settings.limit:
+            _judge(score, run, sent, recording.needs.get(at, []), prompts)
+    for read, written in run.summaries.calls:
         score.summaries += 1
         _bill(score, price, plain=read, output=written)
     return score
 
 
-def _wanted(needed: list[Need], prompts: Counter[str]) -> Iterator[tuple[str, str, int]]:
-    yield from ((f"{need.kind}s", need.text, 1) for need in needed)
-    yield from (("prompts", text, times) for text, times in prompts.items())
+class _Prompts:
+    """The user's prompts so far. Between cuts, only the missing ones are looked for again."""
+
+    def __init__(self) -> None:
+        self.times = Counter[str]()
+        self.missing: list[str] = []
+
+    def add(self, texts: list[str], request: str) -> None:
+        for text in texts:
+            if text not in self.times and text not in request:
+                self.missing.append(text)
+            self.times[text] += 1
+
+    def follow(self, receipt: Receipt) -> None:
+        doubtful = self.times if receipt.rewritten else self.missing
+        self.missing = [text for text in doubtful if text not in receipt.added]
+
+
+def _judge(
+    score: Score, run: Run, sent: Sent | None, needed: list[Need], prompts: _Prompts
+) -> None:
+    score.judged += 1
+    score.judged_tokens += sent.receipt.tokens if sent else 0
+    score.judged_on_rescue += bool(sent and sent.on_rescue)
+    score.needed.update(f"{need.kind}s" for need in needed)
+    score.needed["prompts"] += prompts.times.total()
+    request = run.provider.text if sent else ""
+    missed = [(f"{need.kind}s", need.text, 1) for need in needed if need.text not in request]
+    lost = prompts.missing if sent else prompts.times
+    for kind, text, times in missed + [("prompts", text, prompts.times[text]) for text in lost]:
+        score.missed[kind] += times
+        if not (sent and run.summaries.were_shown(text)):
+            score.missed_at_best[kind] += times
 
 
 def _bill(score: Score, price: Price | None, **tokens: int) -> None:

@@ -5,9 +5,9 @@ shown. The request alone then says what is kept if summaries keep nothing. The r
 memory say what is kept if they keep everything, which no summary of that size can.
 """
 
+import html
 import json
 import re
-from collections.abc import Iterator
 from functools import cache
 
 from backfold.core.messages import Json
@@ -15,6 +15,7 @@ from backfold.core.needs import readable
 from backfold.core.policy import SummaryRequest
 from backfold.core.tokens import Counter
 from backfold.evaluation.chat_form import CHAT
+from backfold.evaluation.provider import Receipt
 from backfold.summarizers import Summarizer
 
 STAND_IN_TOKENS = 800
@@ -33,6 +34,8 @@ class Summaries(Summarizer):
         self._shown: list[str] = []
         self._reach: list[set[int]] = []
         """For each blank: itself, the blanks that it was shown, and so on back."""
+        self._in_force: set[int] = set()
+        self._answers: dict[str, bool] = {}
         self._saw = cache(lambda number, text: text in self._shown[number])
 
     async def asummarize(self, request: SummaryRequest) -> str:
@@ -49,22 +52,30 @@ class Summaries(Summarizer):
         prompt = "\n\n".join(readable(CHAT.read(item)) for item in messages)
         return self.summarize(SummaryRequest(transcript=prompt, window=self._agent_window))
 
-    def behind(self, request: str) -> list[int]:
-        """The blanks that a request holds, directly or through later ones; newest first."""
-        return sorted({n for held in self._held(request) for n in self._reach[held]}, reverse=True)
+    def follow(self, receipt: Receipt) -> None:
+        """Note which blanks the newest request holds."""
+        earlier = set() if receipt.rewritten else self._in_force
+        if (now := earlier | self._behind(receipt.added)) != self._in_force:
+            self._in_force, self._answers = now, {}
 
-    def were_shown(self, blanks: list[int], text: str) -> bool:
-        return any(self._saw(number, text) for number in blanks)
+    def were_shown(self, text: str) -> bool:
+        """Whether the request would hold `text`, had its summaries kept all they were shown."""
+        if text not in self._answers:
+            newest_first = sorted(self._in_force, reverse=True)
+            self._answers[text] = any(self._saw(number, text) for number in newest_first)
+        return self._answers[text]
 
-    def _held(self, text: str) -> Iterator[int]:
+    def _behind(self, text: str) -> set[int]:
         numbers = map(int, _BLANK.findall(text)) if self._shown else ()
-        return (number for number in numbers if number < len(self._shown))
+        return {n for held in numbers if held < len(self._reach) for n in self._reach[held]}
 
     def _blank(self, prompt: str, max_output: int | None) -> str:
         number = len(self._shown)
-        self._reach.append({number, *self.behind(prompt)})
-        # Policies show a call's arguments as JSON, and a model would read through the escapes.
-        self._shown.append(prompt + _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), prompt))
+        self._reach.append({number} | self._behind(prompt))
+        # Policies show history as XML and arguments as JSON. A model reads through both escapes.
+        bare = html.unescape(prompt)
+        readings = (prompt, bare, _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), bare))
+        self._shown.append("\n".join(dict.fromkeys(readings)))
         size = min(STAND_IN_TOKENS, self._agent_window // 10, max_output or STAND_IN_TOKENS)
         filler = " and so on"
         return f"[stand-in summary {number}]" + filler * (size * 100 // self._tokens(filler * 100))
