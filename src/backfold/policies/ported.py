@@ -16,6 +16,8 @@ SUMMARY = "summary"
 """The reason on a summary's row."""
 FOLD = "fold"
 PINNED = "pinned"
+REFUSED = "the provider refused the request"
+ASKED = "the user asked"
 TOO_LARGE = "the request would not fit"
 """Agents count loosely, so this fires any trigger: it spares them the provider's refusal."""
 
@@ -44,12 +46,15 @@ def flat(groups: Sequence[Sequence[Row]]) -> list[Row]:
 
 def answers(step: Sequence[Row]) -> list[tuple[Call, Result | None]]:
     """Each call with its result. Ids mean something only within a step: agents reuse them."""
-    results: defaultdict[str, deque[Result]] = defaultdict(deque)
-    for row in step:
-        for result in row.message.results:
-            results[result.call_id].append(result)
-    calls = (call for row in step for call in row.message.calls)
-    return [(call, results[call.id].popleft() if results[call.id] else None) for call in calls]
+    calls = [call for row in step for call in row.message.calls]
+    results = [result for row in step for result in row.message.results]
+    ids = {call.id for call in calls}
+    by_name = any(result.name and result.call_id not in ids for result in results)  # Gemini
+    waiting: defaultdict[str, deque[Result]] = defaultdict(deque)
+    for result in results:
+        waiting[result.name if by_name else result.call_id].append(result)
+    queues = (waiting[call.name if by_name else call.id] for call in calls)
+    return [(c, queue.popleft() if queue else None) for c, queue in zip(calls, queues, strict=True)]
 
 
 def per_group(
@@ -71,6 +76,15 @@ def per_group(
 
 def per_row(situation: Situation, name: str, work: Callable[[Row], T]) -> list[T]:
     return per_group(situation, name, lambda group: work(group[0]), lambda *_: False)
+
+
+def per_frame(situation: Situation, name: str, measure: Callable[[], int]) -> int:
+    """`measure` the system text and tools, only when they differ from the last step's."""
+    memo, digest = situation.history.chain.memo, situation.frame.digest
+    known: tuple[int, int] | None = memo.get(name)
+    if known is None or known[0] != digest:
+        known = memo[name] = digest, measure()
+    return known[1]
 
 
 def reported(situation: Situation) -> tuple[int, int] | None:
@@ -96,6 +110,10 @@ def would_fit(situation: Situation, rows: Sequence[Row]) -> bool:
     load, budgets = Load().plus(rows, situation.meter.count), situation.budgets
     size = situation.meter.measure(situation.frame.weight + load.weight, situation.anchor)[1]
     return size <= budgets.limit and not load.too_heavy(budgets)
+
+
+def is_prompt(row: Row) -> bool:
+    return row.message.role == "user" and bool(row.message.parts)
 
 
 def is_summary(row: Row) -> bool:

@@ -75,10 +75,10 @@ class DeepAgents:
         if situation.cause == "manual":
             tokens, share = scales.latest_usage or count, MANUAL_SHARE
             due = any(size.reached(window, tokens, len(rows), share) for size in self.trigger)
-            return "the user asked" if due else ""
+            return ported.ASKED if due else ""
         tokens = max(count, scales.latest_usage)
         if situation.cause == "overflow":
-            return "the provider refused the request"
+            return ported.REFUSED
         if any(size.reached(window, tokens, len(rows)) for size in self.trigger):
             return f"{tokens:,} tokens in {len(rows):,} messages reached the trigger"
         if count > input_budget(situation):

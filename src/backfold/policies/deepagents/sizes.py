@@ -9,7 +9,8 @@ from backfold.core.errors import SettingsError
 from backfold.core.messages import Message, Opaque, Result, Text
 from backfold.core.policy import Situation
 from backfold.core.rows import Row
-from backfold.policies.ported import check_counts, per_row, reported
+from backfold.core.wire import Frame
+from backfold.policies.ported import check_counts, per_frame, per_row, reported
 
 MESSAGE_TOKENS = 3
 MEDIA_TOKENS = 85
@@ -45,17 +46,16 @@ class Scales:
 
     def __init__(self, situation: Situation) -> None:
         self.chars_per_token = 3.3 if "claude" in situation.model.lower() else 4.0
-        frame, memo = situation.frame, situation.history.chain.memo
         key = f"deepagents sizes at {self.chars_per_token}"
         self.view = per_row(situation, key, lambda row: self.message(row.message))
         """The size of each row as it stands."""
         self._usage = reported(situation)
         self._rows = situation.rows
-        known: tuple[object, int] | None = memo.get(f"{key}, frame")
-        if known is None or known[0] != frame.digest:
-            tools = self.text(sum(len(json.dumps(tool)) for tool in frame.tools))
-            known = memo[f"{key}, frame"] = frame.digest, tools + self.messages(frame.system)
-        self.frame = known[1]
+        self.frame = per_frame(situation, f"{key}, frame", lambda: self._frame(situation.frame))
+
+    def _frame(self, frame: Frame) -> int:
+        tools = sum(len(json.dumps(tool)) for tool in frame.tools)
+        return self.text(tools) + self.messages(frame.system)
 
     def text(self, chars: int) -> int:
         return ceil(chars / self.chars_per_token)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from backfold.core.messages import Call, Message, Part, Result
 from backfold.core.rows import Row
-from backfold.policies.ported import FOLD, answers, grouped, is_summary, same_step
+from backfold.policies.ported import FOLD, answers, flat, grouped, is_summary
 
 PREVIEW_CHARS = 500
 BROKEN = "its call or result is missing"
@@ -19,6 +19,7 @@ class Event:
     """`None` for the system text."""
     part: Call | Result | None = None
     opens_row: bool = True
+    opens_unit: bool = True
     tool: str = ""
 
     def preview(self) -> str:
@@ -46,15 +47,18 @@ def event_count(row: Row) -> int:
 
 
 def events_of(rows: Sequence[Row]) -> Iterator[Event]:
-    for step in grouped([row for row in rows if row.reason != BROKEN or row.message.parts]):
-        tools = {call.id: call.name for row in step for call in row.message.calls}
-        for row in step:
-            for number, call in enumerate(row.message.calls):
-                yield Event(row, call, number == 0)
-            for number, result in enumerate(row.message.results):
-                yield Event(row, result, number == 0, tools.get(result.call_id, "unknown"))
-            if not (row.message.calls or row.message.results):
-                yield Event(row)
+    for unit in _units([row for row in rows if row.reason != BROKEN or row.message.parts]):
+        for step in unit:
+            tools = {id(result): call.name for call, result in answers(step)}
+            for row in step:
+                parts: Sequence[Call | Result | None] = row.message.calls or row.message.results
+                for number, part in enumerate(parts or [None]):
+                    opens_unit = number == 0 and row is unit[0][0]
+                    yield Event(row, part, number == 0, opens_unit, tools.get(id(part), "unknown"))
+
+
+def safe_cuts(events: Sequence[Event]) -> list[int]:
+    return [*(position for position, event in enumerate(events) if event.opens_unit), len(events)]
 
 
 def messages_of(events: Sequence[Event]) -> list[Message]:
@@ -76,13 +80,14 @@ def messages_of(events: Sequence[Event]) -> list[Message]:
 
 
 def enforced(rows: Sequence[Row]) -> list[Row]:
-    """The view's properties: one result a call, none without one, a batch whole or not at all."""
+    """The view's properties: one result a call, none without one, a unit whole or not at all."""
     sound = []
-    for step in grouped(rows):
-        results = [result for _, result in answers(step)]
-        whole = all(results) and all(len(r.message.calls) == len(r.source.calls) for r in step)
+    for unit in _units(rows):
+        results = [result for step in unit for _, result in answers(step)]
+        members = flat(unit)
+        whole = all(results) and all(len(r.message.calls) == len(r.source.calls) for r in members)
         paired = set(map(id, results)) if whole else set()
-        for row in step:
+        for row in members:
             gone = {
                 number: None
                 for number, part in enumerate(row.message.parts)
@@ -93,17 +98,19 @@ def enforced(rows: Sequence[Row]) -> list[Row]:
     return sound
 
 
-def safe_cuts(events: Sequence[Event]) -> list[int]:
-    """Before which events a cut parts no batch, no call from its result, and no thinking loop."""
-    cuts, in_loop, before = [], False, None
-    for position, event in enumerate(events):
-        row = event.row
-        thinks = row is not None and _thinks(row.message)
-        in_step = not event.opens_row or (before and row and same_step(before, row))
-        if not in_step and (thinks or event.part is None or not in_loop):
-            cuts.append(position)
-        in_loop, before = event.part is not None and (thinks or in_loop), row
-    return [*cuts, len(events)]
+def _units(rows: Sequence[Row]) -> list[list[list[Row]]]:
+    """What no cut may part: a step, or a loop of tool steps of which only the first thinks."""
+    units: list[list[list[Row]]] = []
+    in_loop = False
+    for step in grouped(rows):
+        acts = any(row.message.calls for row in step)
+        thinks = any(_thinks(row.message) for row in step)
+        if in_loop and acts and not thinks:
+            units[-1].append(step)
+        else:
+            units.append([step])
+            in_loop = acts and thinks
+    return units
 
 
 def _thinks(message: Message) -> bool:
