@@ -57,7 +57,7 @@ def _feed_in_what_no_request_carries(monkeypatch):
     def chars(step):
         item = step[0].source.item or {}
         names = sum(len(f',"filename":"{name}"') for name in item.get("names", ()) if name)
-        names -= len("system") - len("user") if item.get("marker") else 0
+        names -= len("assistant") - len("user") if item.get("marker") else 0
         return 0 if item.get("unsent") else request_chars(step) + names
 
     def written(step):
@@ -89,7 +89,7 @@ def v1_message(message):
             call, result = exchange(part["callID"], part["tool"], state["input"], state, output)
             blocks, results = [*blocks, call], results + result
         elif part["type"] == "compaction":  # The request for a summary that failed.
-            return info["id"], "system", text(THEIR_MARKER), [], {"written": "", "marker": True}
+            return info["id"], "assistant", text(THEIR_MARKER), [], {"written": "", "marker": True}
     if error := info.get("error"):
         said_something = any(block["type"] != "thinking" for block in blocks)
         own["unsent"] = not (error["name"] == "MessageAbortedError" and said_something)
