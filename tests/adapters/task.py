@@ -17,7 +17,9 @@ PROMPT = "Read every shard's log, and never restart a shard."
 
 def read_log(shard: int) -> str:
     """Read one shard's log."""
-    lines = (f"shard {shard} wrote block {shard * 977 + n * 31} in {n % 7} ms" for n in range(45))
+    lines = (
+        f"shard {shard} wrote the block b{shard * 977 + n * 31} to its disk" for n in range(50)
+    )
     return "\n".join([*lines, f"checksum quartz{shard}x"])
 
 

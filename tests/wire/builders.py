@@ -14,7 +14,9 @@ TOOLS = [{"type": "function", "function": {"name": "shell", "parameters": {"type
 
 
 def output(seed, lines=40):
-    return "\n".join(f"job {seed} wrote block {n * 7919 % 1000} of part {n}" for n in range(lines))
+    return "\n".join(
+        f"job {seed} wrote the block b{n * 7919 % 1000} to its disk" for n in range(lines)
+    )
 
 
 def png(width, height, padding=60):

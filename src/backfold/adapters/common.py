@@ -1,8 +1,9 @@
 """What the adapters share. They convert and call the step; all decisions are the engine's."""
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import is_
 from typing import Any, Generic, TypeVar
 
 from backfold.core.errors import SettingsError
@@ -34,15 +35,21 @@ class Converted(Generic[T]):
     def __init__(self, convert: Callable[[Any], T], content: Callable[[Any], object]) -> None:
         self._convert, self._content = convert, content
         self._known: dict[int, tuple[object, T, object]] = {}
+        self._last: tuple[list[Any], list[object], list[T]] = ([], [], [])
 
-    def __call__(self, values: Iterable[Any]) -> list[T]:
-        find, content = self._known.get, self._content
-        return [
-            known[1]
-            if (known := find(id(value))) and known[0] == content(value)
-            else self._add(value)
-            for value in values
-        ]
+    def __call__(self, values: list[Any]) -> list[T]:
+        contents = list(map(self._content, values))
+        earlier, earlier_contents, converted = self._last
+        # As a rule this list continues the last one, which two comparisons in C can tell.
+        done = len(earlier)
+        if not (all(map(is_, values, earlier)) and contents[:done] == earlier_contents):
+            done = 0
+        converted = converted[:done]
+        for value, content in zip(values[done:], contents[done:], strict=True):
+            known = self._known.get(id(value))
+            converted.append(known[1] if known and known[0] == content else self._add(value))
+        self._last = (values[:], contents, converted)
+        return converted[:]
 
     def _add(self, value: Any) -> T:
         converted, key, known = self._convert(value), id(value), self._known

@@ -91,7 +91,7 @@ class Backfold(AgentMiddleware[_State, Any, Any]):
         settings = vars(request.model) | request.model_settings
         for name in filter(settings.get, _CONFLICTS):
             raise conflict(f"The model's `{name}`")
-        tools = self._schemas(tool for tool in request.tools if not isinstance(tool, dict))
+        tools = self._schemas([tool for tool in request.tools if not isinstance(tool, dict)])
         tools += (
             chat_tool(str(t.get("name")), "", t) for t in request.tools if isinstance(t, dict)
         )

@@ -53,7 +53,7 @@ class Backfold(AbstractCapability[Any]):
                 raise conflict(f"The capability {kind.__name__}")
 
     def get_toolset(self) -> FunctionToolset[Any]:
-        async def recall(**arguments: Any) -> str:
+        async def recall(**arguments: Any) -> Any:
             if self._sent is None:
                 return CALL_AGAIN
             return await self.compactor.answer_recall(self._sent, arguments)

@@ -108,7 +108,7 @@ class _Mender:
                 if not _is_empty(answer.message):
                     (results if answer.message.results else rest).append(answer)
                 rest += orphans
-        while self.grammar.split_replies and reply and not reply[-1].message.parts:
+        while reply and not reply[-1].message.parts:
             self.faults.append("reasoning leads to no reply")
             reply.pop()
         results += self._placeholders()

@@ -61,11 +61,7 @@ class Anthropic(Wire):
         if role not in ("user", "assistant", "system"):
             raise TypeError(f"there is no role {role!r}")
         parts = tuple(_part(block) for block in blocks if _is_part(block))
-        reasoning = tuple(
-            Reasoning(b.get("thinking") or "", len(b.get("signature") or b.get("data") or ""))
-            for b in blocks
-            if b["type"] in _THINKING
-        )
+        reasoning = tuple(_reasoning(block) for block in blocks if block["type"] in _THINKING)
         is_result = [isinstance(part, Result) for part in parts]
         flaw = ""
         if not blocks or len(parts) + len(reasoning) < len(blocks):
@@ -76,7 +72,7 @@ class Anthropic(Wire):
             "tool" if any(is_result) else item["role"],
             parts,
             reasoning,
-            _answers_earlier_server_call(blocks),
+            _needs_earlier_server_call(blocks),
             flaw,
         )
 
@@ -188,10 +184,17 @@ def _source(block: Json) -> str:
     return str(source.get("data") or source.get("url") or source.get("file_id"))
 
 
-def _answers_earlier_server_call(blocks: list[Json]) -> bool:
+def _needs_earlier_server_call(blocks: list[Json]) -> bool:
+    """A server tool's result can come late, and so can a call made by the server's program."""
     own = {block.get("id") for block in blocks if block["type"] in _SERVER_CALLS}
-    late = (block for block in blocks if block["type"].endswith("_tool_result"))
-    return any(block.get("tool_use_id") not in own for block in late)
+    needed = {b.get("tool_use_id") for b in blocks if b["type"].endswith("_tool_result")}
+    needed |= {block["caller"].get("tool_id") for block in blocks if block.get("caller")}
+    return bool(needed - own - {None})
+
+
+def _reasoning(block: Json) -> Reasoning:
+    sealed = block.get("signature") or block.get("data") or ""
+    return Reasoning(text_of(block.get("thinking") or "", "thinking"), len(sealed))
 
 
 def _rewritten(block: Json, text: str | None, new_id: str | None) -> Json:

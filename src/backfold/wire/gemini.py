@@ -45,7 +45,7 @@ class Gemini(Wire):
         reasoning = tuple(map(_reasoning, filter(_has_reasoning, blocks)))
         sound = blocks and all(_is_part(block) or _has_reasoning(block) for block in blocks)
         flaw = "" if sound else "a message or a part is empty"
-        if any(_get(block, "functionResponse") for block in blocks):
+        if any(field(block, "functionResponse") for block in blocks):
             return Message("tool", parts, reasoning, flaw=flaw)
         return Message("assistant" if role == "model" else "user", parts, reasoning, flaw=flaw)
 
@@ -79,8 +79,8 @@ class Gemini(Wire):
         return {"functionDeclarations": [function]}
 
     def tool_names(self, tool: Json) -> list[str]:
-        functions = _get(tool, "functionDeclarations")
-        return [str(_get(each, "name")) for each in functions] if type(functions) is list else []
+        functions = field(tool, "functionDeclarations")
+        return [str(field(each, "name")) for each in functions] if type(functions) is list else []
 
     def with_tool(self, body: Json, tool: Json) -> Json:
         """Some endpoints take only one list of functions, so ours joins the caller's."""
@@ -97,7 +97,7 @@ class Gemini(Wire):
 
     def usage(self, response: Any) -> Usage | None:
         def count(name: str) -> int:
-            found = _get(_get(response, "usageMetadata"), name)
+            found = field(field(response, "usageMetadata"), name)
             return found if type(found) is int and found > 0 else 0
 
         output = count("candidatesTokenCount") + count("thoughtsTokenCount")
@@ -108,13 +108,13 @@ class Gemini(Wire):
         given = _setting(body, "systemInstruction")
         if not given:
             return []
-        parts = _get(given, "parts") or (given if isinstance(given, list) else [given])
+        parts = field(given, "parts") or (given if isinstance(given, list) else [given])
         if isinstance(parts, list):
             return [{"parts": [{"text": p} if isinstance(p, str) else p for p in parts]}]
         return [{"parts": [parts]}]
 
     def max_output(self, body: Json) -> int | None:
-        limit = _get(body.get("config") or _get(body, "generationConfig"), "maxOutputTokens")
+        limit = field(body.get("config") or field(body, "generationConfig"), "maxOutputTokens")
         return limit if type(limit) is int else None
 
     def held_by_server(self, body: Json) -> bool:
@@ -126,7 +126,7 @@ def _snake(name: str) -> str:
     return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
 
 
-def _get(value: Any, name: str) -> Any:
+def field(value: Any, name: str) -> Any:
     """A field by its camelCase name. The API and the SDK take snake_case too."""
     found = attribute(value, name)
     return attribute(value, _snake(name)) if found is None else found
@@ -137,11 +137,11 @@ def _key(holder: Json, name: str) -> str:
 
 
 def _setting(body: Json, name: str) -> Any:
-    return _get(body, name) or _get(body.get("config"), name)
+    return field(body, name) or field(body.get("config"), name)
 
 
 def _has_reasoning(block: Json) -> bool:
-    return bool(block.get("thought") or _get(block, "thoughtSignature"))
+    return bool(block.get("thought") or field(block, "thoughtSignature"))
 
 
 def _is_part(block: Json) -> bool:
@@ -151,22 +151,22 @@ def _is_part(block: Json) -> bool:
 
 def _reasoning(block: Json) -> Reasoning:
     text = text_of(block.get("text") or "", "text") if block.get("thought") else ""
-    return Reasoning(text, len(_get(block, "thoughtSignature") or ""))
+    return Reasoning(text, len(field(block, "thoughtSignature") or ""))
 
 
 def _part(block: Json, seen: Counter[str]) -> Part:
     if block.get("text"):
         return Text(text_of(block["text"], "text"))
-    if call := _get(block, "functionCall"):
+    if call := field(block, "functionCall"):
         return Call(_id(call, seen), call["name"], to_json(call.get("args") or {}))
-    if answer := _get(block, "functionResponse"):
+    if answer := field(block, "functionResponse"):
         response = answer.get("response") or {}
         key = _only_text(response)
         content: list[Part] = [Text(response[key] if key else to_json(response))]
         content += (_part(each, Counter()) for each in answer.get("parts") or ())
         error = True if attribute(response, "error") else None
         return result_of(_id(answer, seen), content, error=error, name=answer["name"])
-    if blob := _get(block, "inlineData") or _get(block, "fileData"):
+    if blob := field(block, "inlineData") or field(block, "fileData"):
         return _media(blob)
     return opaque(_unsigned(block))
 
@@ -186,8 +186,8 @@ def _only_text(response: object) -> str | None:
 
 
 def _media(blob: Json) -> Media:
-    source = text_of(blob.get("data") or _get(blob, "fileUri"), "data")
-    match str(_get(blob, "mimeType")).partition("/")[0]:
+    source = text_of(blob.get("data") or field(blob, "fileUri"), "data")
+    match str(field(blob, "mimeType")).partition("/")[0]:
         case "image":
             return Media("image", source, IMAGE_TOKENS)
         case "audio" | "video":
@@ -196,9 +196,9 @@ def _media(blob: Json) -> Media:
 
 
 def _rewritten(block: Json, text: str) -> Json:
-    if call := _get(block, "functionCall"):
+    if call := field(block, "functionCall"):
         call["args"] = Call("", "", text).arguments
-    elif answer := _get(block, "functionResponse"):
+    elif answer := field(block, "functionResponse"):
         response = answer.get("response")
         key = _only_text(response) or ("error" if attribute(response, "error") else "output")
         answer["response"] = {key: text}
@@ -212,6 +212,6 @@ def _rewritten(block: Json, text: str) -> Json:
 
 def _unsigned(block: Json) -> Json:
     bare = {key: value for key, value in block.items() if not key.startswith("thought")}
-    if _get(block, "functionCall") and _get(block, "thoughtSignature"):
+    if field(block, "functionCall") and field(block, "thoughtSignature"):
         bare[_key(block, "thoughtSignature")] = FOREIGN_SIGNATURE
     return bare
