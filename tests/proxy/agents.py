@@ -117,37 +117,36 @@ class AnthropicAgent(Agent):
 
 
 class GeminiAgent(Agent):
-    """Uses the SDK's own chat, which keeps each streamed chunk as a message of its own."""
+    """It keeps streamed text in the pieces in which it came."""
 
-    chat, sending = None, TASK
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.history = [types.Content(role="user", parts=[types.Part(text=TASK)])]
 
     def connect(self, url, http_client=None):
         options = types.HttpOptions(base_url=url, httpx_client=http_client)
         self.client = genai.Client(api_key="sk-secret", http_options=options)
-        tool = types.Tool(function_declarations=[{**TOOL, "parameters": SCHEMA}])
-        self.chat = self.client.chats.create(
-            model="gemini-3-pro",
-            config=types.GenerateContentConfig(tools=[tool], max_output_tokens=500),
-            history=self.chat and self.chat.get_history(),
-        )
 
     def ask(self):
+        tool = types.Tool(function_declarations=[{**TOOL, "parameters": SCHEMA}])
+        config = types.GenerateContentConfig(tools=[tool], max_output_tokens=500)
+        request = {"model": "gemini-3-pro", "contents": self.history, "config": config}
         if self.stream:
-            chunks = list(self.chat.send_message_stream(self.sending))
+            chunks = list(self.client.models.generate_content_stream(**request))
         else:
-            chunks = [self.chat.send_message(self.sending)]
+            chunks = [self.client.models.generate_content(**request)]
         ends = [bool(chunk.candidates[0].finish_reason) for chunk in chunks]
         assert ends == [False] * (len(chunks) - 1) + [True]
         parts = [part for chunk in chunks for part in chunk.candidates[0].content.parts]
+        self.history.append(types.Content(role="model", parts=parts))
         calls = [(None, c.name, c.args) for part in parts if (c := part.function_call)]
         text = "".join(part.text or "" for part in parts if not part.thought)
         return Turn(text, calls, chunks[-1].usage_metadata.prompt_token_count)
 
     def answer(self, results):
-        self.sending = [
-            types.Part.from_function_response(name="read", response={"output": text})
-            for _, text in results
-        ]
+        answer = types.Part.from_function_response
+        parts = [answer(name="read", response={"output": text}) for _, text in results]
+        self.history.append(types.Content(role="user", parts=parts))
 
 
 def _parsed(calls):

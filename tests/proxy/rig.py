@@ -73,35 +73,36 @@ def newest(seen):
 
 
 class Reader:
-    """Reads `pages` pages. Before page `recall_at`, it looks up the secret of page 1.
+    """Reads `pages` pages. With `recall`, it looks page 1 up again once a cut has taken it.
 
-    That takes two rounds: a search, then a read of the address found. With `mixed`, the second
-    comes in one reply with the call for the next page.
+    That takes two rounds: a search, then a read of the address found. If `recall` is "mixed",
+    the second comes in one reply with the call for the next page.
     """
 
-    def __init__(self, pages, recall_at=None, *, mixed=False, talks=True, read=None):
-        self.pages, self.recall_at, self.mixed, self.talks = pages, recall_at, mixed, talks
+    def __init__(self, pages, recall=None, *, talks=True, read=None, lines=30):
+        self.pages, self.recall, self.talks = pages, recall, talks
         self.read = read or (lambda number: ("read", {"page": number}))
-        self.next, self.stage, self.recalled = 0, "search", False
+        self.wanted = page(1, lines)
+        self.next, self.stage, self.recalled = 0, "search" if recall else "done", False
 
     def __call__(self, seen):
+        offered = RECALL in str(seen.body["tools"])
         if self.stage == "check":
-            self.stage, self.recalled = "done", page(1) in seen.text
-        if self.next == self.recall_at and self.stage == "search":
-            assert RECALL in str(seen.body["tools"]) and page(1) not in seen.text
+            self.stage, self.recalled = "done", self.wanted in seen.text
+        if self.stage == "search" and offered and self.wanted not in seen.text:
             self.stage = "read"
             return self._say("Searching.", (RECALL, {"query": "latch1x opens"}))
         if self.stage == "read":
             self.stage = "check"
             call = (RECALL, {"address": re.search(r"m[0-9a-f]{12}[.\d]*", newest(seen))[0]})
-            return self._say("Reading back.", call, *self._next_page() if self.mixed else ())
+            return self._say("Reading back.", call, *self._next_page(self.recall == "mixed"))
         if self.next == self.pages:
             return Say("The end.", thinking="That was all.")
         return self._say(f"Page {self.next}.", *self._next_page())
 
-    def _next_page(self):
-        self.next += 1
-        return [self.read(self.next - 1)]
+    def _next_page(self, wanted=True):
+        self.next += wanted
+        return [self.read(self.next - 1)] * wanted
 
     def _say(self, text, *calls):
         return Say(text, calls, f"I think: {text}") if self.talks else Say(calls=calls)

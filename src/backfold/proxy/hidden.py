@@ -1,14 +1,17 @@
 """Recall that the client never sees: the model's calls, our answers, and their record."""
 
-from collections.abc import Sequence
+import threading
 from dataclasses import replace
+from functools import reduce
 
 from backfold.compactor import Compactor
 from backfold.core.checkpoint import spliced
 from backfold.core.errors import BudgetError
+from backfold.core.history import message_id
 from backfold.core.messages import Call, Json, Message, Result
 from backfold.core.recall_tool import NAME
 from backfold.core.rows import Row
+from backfold.engine.engine import Engine
 from backfold.engine.prepared import Prepared, Step
 
 MAX_CALLS = 8
@@ -16,6 +19,7 @@ MAX_CALLS = 8
 MAX_ROUNDS = 6
 """After this many rounds the model is asked to reply without tools."""
 LAST_ANSWERED_ROUND = MAX_ROUNDS - 2
+MAX_UNCLAIMED = 32
 
 ENOUGH = "[No more recall in this step. Go on with what you have; you can recall again after it.]"
 NO_ROOM = "[There is no room for this text now. Search for the few words that you need.]"
@@ -78,13 +82,10 @@ class Hidden:
         if reply:
             self._engine.splice(self.prepared, rows, reply, replaced)
 
-    def record_if_same(self, reply: Sequence[Json]) -> bool:
-        """Record again for a client that reshaped the reply, by adding defaults or splitting it."""
-        read = self._engine.wire.read
-        same = _gist([read(item) for item in reply]) == _gist([read(item) for item in self._reply])
-        if same:
-            self._engine.splice(self.prepared, self._rows, reply, len(reply))
-        return same
+    def record_if_reshaped(self, items: list[Json], reply: list[Message]) -> None:
+        sent = [self._engine.wire.read(item) for item in self._reply]
+        if reply[-1].id != reduce(message_id, sent, self.head) and _gist(reply) == _gist(sent):
+            self._engine.splice(self.prepared, self._rows, items, len(items))
 
     def _result(self, call: Call) -> str:
         self.calls += 1
@@ -118,15 +119,40 @@ class Hidden:
         return [spliced(item, self._engine.wire.read, "hidden recall") for item in items]
 
 
-def last_reply(history: Sequence[Message]) -> range:
-    """Where the model's newest reply is."""
-    stop = len(history)
-    while stop and history[stop - 1].role != "assistant":
-        stop -= 1
-    start = stop
-    while start and history[start - 1].role == "assistant":
-        start -= 1
-    return range(start, stop)
+class Unclaimed:
+    """Replies with hidden rounds, until their clients send them back.
+
+    A record hangs on the id that the reply should have. A client that reshapes the reply, by
+    adding defaults to a call or splitting its text, gives it another, and needs a second record.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: dict[tuple[str, str], Hidden] = {}
+        """By owner, and by the id of the last message before the reply."""
+
+    def add(self, owner: str, hidden: Hidden) -> None:
+        with self._lock:
+            self._waiting[owner, hidden.head] = hidden
+            if len(self._waiting) > MAX_UNCLAIMED:
+                del self._waiting[next(iter(self._waiting))]
+
+    def claim(self, engine: Engine, owner: str, body: Json) -> None:
+        if not self._waiting:
+            return
+        items = engine.wire.open(body).items
+        history = engine.chains.history(owner, items)
+        stop = len(history)
+        while stop and history[stop - 1].role != "assistant":
+            stop -= 1
+        start = stop
+        while start and history[start - 1].role == "assistant":
+            start -= 1
+        with self._lock:
+            self._waiting.pop((owner, history.head), None)  # A retry: that reply was thrown away.
+            hidden = self._waiting.pop((owner, history[start - 1].id), None) if start else None
+        if hidden is not None:
+            hidden.record_if_reshaped(items[start:stop], history[start:stop])
 
 
 def _gist(reply: list[Message]) -> object:

@@ -12,7 +12,7 @@ from backfold.engine.prepared import Options, Prepared
 from backfold.policies import Passive
 from backfold.proxy.codec import decode, encode
 from backfold.proxy.dialects import Dialect
-from backfold.proxy.hidden import MAX_ROUNDS, Hidden, last_reply
+from backfold.proxy.hidden import MAX_ROUNDS, Hidden
 from backfold.proxy.link import Incoming, Link, UpstreamError
 from backfold.proxy.routes import Route
 from backfold.proxy.service import Service
@@ -127,7 +127,7 @@ class Outgoing:
         if hidden.rounds and not goes_on:
             try:
                 await self._link.offload(partial(hidden.record, shown()))
-                service.recent_recalls.put((self._incoming.owner, hidden.head), hidden)
+                service.unclaimed.add(self._incoming.owner, hidden)
             except Exception as error:
                 service.count_fault(error, "A recall went unrecorded")
         return goes_on
@@ -155,26 +155,11 @@ class Outgoing:
         return await self._first()
 
     def _step(self, request: Json, options: Options) -> Prepared:
+        self._service.unclaimed.claim(self._compactor.engine, options.owner, request)
         prepared = self._compactor.prepare(request, options)
-        if self._reclaims_recall(prepared):
-            prepared = self._compactor.prepare(request, options)
         if not options.dry_run:
             self._service.count_request(prepared)
         return prepared
-
-    def _reclaims_recall(self, prepared: Prepared) -> bool:
-        """Whether the last reply had hidden rounds whose record the client's copy has missed."""
-        step, recent = prepared.step, self._service.recent_recalls
-        if step is None or step.checkpoint is None or step.options.dry_run:
-            return False
-        owner, history = step.options.owner, step.before.history
-        if recent.get((owner, history.head)):  # A retry: that reply was thrown away.
-            recent.put((owner, history.head), None)
-        reply = last_reply(history)
-        hidden = reply.start and recent.get((owner, history[reply.start - 1].id))
-        if not hidden or step.checkpoint.length > reply.start:
-            return False
-        return hidden.record_if_same(step.source.items[reply.start : reply.stop])
 
     def _offers_recall(self, request: Json) -> bool:
         wire = self._compactor.engine.wire

@@ -12,17 +12,14 @@ from backfold.core.errors import BackfoldError
 from backfold.core.policy import Policy
 from backfold.core.quoting import one_line
 from backfold.core.tokens import Counter, weigh
-from backfold.engine.knowledge import Recent
 from backfold.engine.prepared import Prepared
-from backfold.proxy.hidden import Hidden
+from backfold.proxy.hidden import Unclaimed
 from backfold.proxy.windows import Windows
 from backfold.store import open_archive
 from backfold.summarizers import Summarizer, SummarizerLike, as_summarizer
 from backfold.wire import FORMATS
 
 log = logging.getLogger("backfold")
-
-MAX_RECENT_RECALLS = 32
 
 
 @dataclass(slots=True)
@@ -76,8 +73,7 @@ class Service:
             for format in FORMATS
         }
         self.windows = Windows(window)
-        self.recent_recalls: Recent[Hidden | None] = Recent(MAX_RECENT_RECALLS)
-        """By owner and by the id of the last message before the reply."""
+        self.unclaimed = Unclaimed()
         self.tally = Tally()
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ from backfold.core.messages import Json
 from backfold.core.recall_tool import NAME
 from backfold.proxy.dialects.base import Dialect
 from backfold.wire.base import attribute
-from backfold.wire.gemini import _get as setting
+from backfold.wire.gemini import field as setting
 
 _COUNTED = "generateContentRequest"
 _STATUSES = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 504: "DEADLINE_EXCEEDED"}
