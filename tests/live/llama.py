@@ -35,7 +35,7 @@ def server_program():
 
 
 def model_file(name=SMALLEST):
-    """The GGUF file for a SmolLM2 model. The converter's packages get a venv of their own."""
+    """The GGUF file for a SmolLM model. The converter's packages get a venv of their own."""
     if given := os.environ.get("LLAMA_MODEL"):
         return Path(given)
     target = CACHE / f"{name.rpartition('/')[2]}.gguf"

@@ -1,4 +1,4 @@
-"""`to_gguf.py NAME FILE`: fetch a SmolLM2 model and write it as 8-bit GGUF, without torch."""
+"""`to_gguf.py NAME FILE`: fetch a SmolLM2 or SmolLM3 model and write it as 8-bit GGUF."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import gguf
 import ml_dtypes  # noqa: F401  (teaches numpy the weights' bfloat16)
-from huggingface_hub import hf_hub_download
+from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file
 
 
@@ -19,19 +19,20 @@ def describe_model(writer, config):
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_bos_token_id(config["bos_token_id"] or config["eos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
 
 
 def describe_tokenizer(writer, tokenizer, template):
-    special = {token["content"] for token in tokenizer["added_tokens"]}
-    vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
+    added, merges = tokenizer["added_tokens"], tokenizer["model"]["merges"]
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = sorted(vocabulary, key=vocabulary.get)
-    kinds = gguf.TokenType
+    kind = gguf.TokenType
+    kinds = {t["content"]: kind.CONTROL if t["special"] else kind.USER_DEFINED for t in added}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smollm" if writer.arch == "llama" else "smaug-bpe")
     writer.add_token_list(tokens)
-    writer.add_token_types([kinds.CONTROL if t in special else kinds.NORMAL for t in tokens])
+    writer.add_token_types([kinds.get(token, kind.NORMAL) for token in tokens])
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_add_bos_token(False)
     writer.add_chat_template(template)
@@ -54,14 +55,18 @@ def add_weights(writer, config, weights):
 
 
 def convert(name, target):
+    wanted = ["config.json", "tokenizer*.json", "chat_template.jinja", "model*.safetensors"]
+    folder = Path(snapshot_download(name, allow_patterns=wanted))
     config, tokenizer, settings = (
-        json.loads(Path(hf_hub_download(name, f"{file}.json")).read_bytes())
+        json.loads((folder / f"{file}.json").read_bytes())
         for file in ("config", "tokenizer", "tokenizer_config")
     )
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     describe_model(writer, config)
-    describe_tokenizer(writer, tokenizer, settings["chat_template"])
-    add_weights(writer, config, load_file(hf_hub_download(name, "model.safetensors")))
+    template = settings.get("chat_template") or (folder / "chat_template.jinja").read_text()
+    describe_tokenizer(writer, tokenizer, template)
+    for file in sorted(folder.glob("*.safetensors")):
+        add_weights(writer, config, load_file(file))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

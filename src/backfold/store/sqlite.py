@@ -25,6 +25,8 @@ _SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+_CREATING = threading.Lock()
+"""Closing a file drops all of a process's locks on it, so no thread may touch one in use."""
 _SETTINGS = ("synchronous = FULL", "secure_delete = ON", "cache_size = -16000")
 _PROBLEMS = {
     sqlite3.SQLITE_FULL: FULL,
@@ -133,10 +135,10 @@ class SQLite(Database[sqlite3.Connection]):
     def _check_file(self) -> None:
         """SQLite would go on writing to a deleted file, where no address could be found."""
         if self._path is not None:
-            found = self._path.stat().st_ino if self._path.exists() else None
-            if self._file not in (None, found):
+            known, found = self._file, self._path.stat().st_ino if self._path.exists() else None
+            if known not in (None, found):
                 raise self.failure("was deleted or replaced while in use. Restart this program")
-            self._file = found
+            self._file = found or self._file
 
     def _problem(self, error: Exception) -> str:
         if isinstance(error, OSError):
@@ -150,9 +152,10 @@ class SQLite(Database[sqlite3.Connection]):
 
     def _connect(self) -> sqlite3.Connection:
         self._check_file()
-        if self._path is not None and not self._path.exists():
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._path.touch(mode=0o600)  # SQLite gives its side files the same permissions.
+        with _CREATING:
+            if self._path is not None and not self._path.exists():
+                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._path.touch(mode=0o600)  # SQLite gives its side files the same permissions.
         connection = sqlite3.connect(
             self._path or ":memory:",
             database.LOCK_WAIT_SECONDS,
