@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Protocol
 
 from backfold.core.errors import BackfoldError, FormatError
+from backfold.core.history import snapshot
 from backfold.core.messages import Json
 from backfold.transcripts import (
     claude_code,
@@ -126,6 +127,7 @@ def _request(source: Source, name: str) -> Transcript:
         body = {wire_format(format).items_key: source.records}
     else:
         raise _unknown()
+    snapshot({**body, wire_format(format).items_key: None})  # The engine checks only the messages.
     return Transcript(name, format, body, notes=tuple(source.notes))
 
 

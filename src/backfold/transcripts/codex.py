@@ -31,9 +31,11 @@ def record(source: Source, log: Recorder) -> None:
             log.model = payload.get("model") or log.model
         elif kind == "compacted":
             items.end_reply()
-            log.cut(
-                _replacement(log, payload), "the last reported request size, or a command", tokens
+            view = _replacement(log, payload)
+            sealed = "; its summary cannot be read, so it counts as empty" * (
+                summary(SEALED) in view
             )
+            log.cut(view, f"reported usage neared the window, or a command{sealed}", tokens)
         elif kind == "event_msg" and payload.get("type") == "token_count":
             last = attribute(payload, "info", "last_token_usage")
             usage = usage_of(last, ["input_tokens"], "output_tokens", "cached_input_tokens")

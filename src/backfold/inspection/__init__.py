@@ -1,0 +1,1 @@
+"""What a model received at each step of a session, and why. Nothing here reads or prints."""
