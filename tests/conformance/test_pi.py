@@ -118,7 +118,8 @@ class Session:
         ]
         details = {} if entry.get("fromHook") else entry.get("details", {})
         files = {kind: details.get(f"{kind}Files", []) for kind in ("read", "modified")}
-        self.stage.record(position, lambda _: rows, summary=entry["summary"], **files)
+        state = {"summary": entry["summary"], "summarized_at": position, **files}
+        self.stage.record(position, lambda _: rows, **state)
 
     @property
     def refused(self):

@@ -10,6 +10,7 @@ from backfold.core.messages import Call, Json, Result, starts_step
 from backfold.core.policy import Plan, Situation
 from backfold.core.quoting import fenced
 from backfold.core.rows import Row, note
+from backfold.core.tokens import Anchor
 from backfold.core.view import Load
 
 SUMMARY = "summary"
@@ -99,16 +100,16 @@ def reported(situation: Situation) -> tuple[int, int] | None:
 
 
 def just_cut(situation: Situation) -> bool:
-    """Nothing has happened since the last cut, and the provider has not refused its result."""
+    """The same history is being prepared again, so it gets the same request."""
     checkpoint = situation.checkpoint
     unchanged = checkpoint is not None and checkpoint.head == situation.history.head
-    return unchanged and situation.cause != "overflow"
+    return unchanged and situation.cause == "auto"
 
 
-def would_fit(situation: Situation, rows: Sequence[Row]) -> bool:
+def would_fit(situation: Situation, rows: Sequence[Row], anchor: Anchor | None = None) -> bool:
     """By the engine's measure, which may be stricter than the agent's own."""
     load, budgets = Load().plus(rows, situation.meter.count), situation.budgets
-    size = situation.meter.measure(situation.frame.weight + load.weight, situation.anchor)[1]
+    size = situation.meter.measure(situation.frame.weight + load.weight, anchor)[1]
     return size <= budgets.limit and not load.too_heavy(budgets)
 
 

@@ -83,7 +83,8 @@ class DeepAgents:
             return f"{tokens:,} tokens in {len(rows):,} messages reached the trigger"
         if count > input_budget(situation):
             return f"{count:,} tokens are over the input budget of {input_budget(situation):,}"
-        return "" if situation.fits or ported.would_fit(situation, rows) else ported.TOO_LARGE
+        fits = situation.fits or ported.would_fit(situation, rows, situation.anchor)
+        return "" if fits else ported.TOO_LARGE
 
     def cutoff(self, situation: Situation, rows: list[Row], scales: Scales) -> int:
         """How many rows to summarise. It never parts a result from its call."""

@@ -82,7 +82,10 @@ class OpenCodeV1:
         usage, usable = ported.reported(situation), self.usable(situation)
         if usage and usage[0] >= usable:
             return f"{usage[0]:,} reported tokens reached the usable {usable:,}"
-        return "" if situation.fits or ported.would_fit(situation, rows) else ported.TOO_LARGE
+        if not usage and situation.tokens > (situation.budgets.budget or situation.tokens):
+            return "the request is over the budget, and no usage was reported"
+        fits = situation.fits if rows is situation.rows else ported.would_fit(situation, rows)
+        return "" if fits else ported.TOO_LARGE
 
     def pruned(self, situation: Situation) -> list[Row]:
         """Only between runs, so as a new prompt arrives. The view's own list if nothing goes."""

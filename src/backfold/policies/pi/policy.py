@@ -77,7 +77,9 @@ class Pi:
     def split(self, situation: Situation) -> Split | None:
         """The old tail is divided afresh, so what leaves it enters this summary."""
         rows = [row for row in situation.rows if row.index is not None or row.source.item]
-        if ported.just_cut(situation) or (first := self._first_kept(rows, situation)) is None:
+        if ported.just_cut(situation) or (situation.cause == "manual" and _compacted(situation)):
+            return None
+        if (first := self._first_kept(rows, situation)) is None:
             return None
         turns = [n for n, row in enumerate(rows[: first + 1]) if ported.is_prompt(row)]
         turn = turns[-1] if turns else first
@@ -129,7 +131,8 @@ class Pi:
         system = "\n\n".join(_system_texts(situation.rows))
         rows = [note(system, SNAPSHOT, "system")] if system else []
         rows += [note(wrapped(summary), ported.SUMMARY), *split.kept]
-        return ported.cut(situation, rows, reason, summary=summary, **files)
+        length = len(situation.history)
+        return ported.cut(situation, rows, reason, summary=summary, summarized_at=length, **files)
 
 
 def wrapped(summary: str) -> str:
@@ -156,6 +159,10 @@ def size(row: Row) -> int:
         elif not isinstance(part, Media):
             chars += javascript.length(part.text)
     return ceil((chars + sum(javascript.length(block.text) for block in message.reasoning)) / 4)
+
+
+def _compacted(situation: Situation) -> bool:
+    return ported.state_of(situation).get("summarized_at") == len(situation.history)
 
 
 def _system_texts(rows: Sequence[Row]) -> list[str]:
