@@ -7,6 +7,7 @@ import anthropic
 import openai
 from google import genai
 from google.genai import types
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from tests.proxy.rig import TASK, page
 
@@ -52,7 +53,7 @@ class ChatAgent(Agent):
         tools = [{"type": "function", "function": {**TOOL, "parameters": SCHEMA}}]
         request = {"model": "m", "messages": self.history, "tools": tools, "max_tokens": 500}
         if self.stream:
-            state = openai.lib.streaming.chat.ChatCompletionStreamState()
+            state = ChatCompletionStreamState()
             for chunk in self.client.chat.completions.create(**request, stream=True):
                 state.handle_chunk(chunk)
             reply = state.current_completion_snapshot

@@ -1,16 +1,20 @@
 """A proxy on loopback, and a model that works through a book page by page."""
 
 import asyncio
+import json
 import random
 import re
 import threading
 from contextlib import closing, contextmanager
+
+import httpx2
 
 from backfold.proxy.guard import Guard
 from backfold.proxy.server import Proxy, listen, url_of
 from backfold.proxy.service import Service
 from tests.support.provider import Say
 
+CLIENT = httpx2.Client(timeout=30, trust_env=False, headers={"connection": "close"})
 WINDOW = 6_000
 RECALL = "backfold_recall"
 TASK = "Read the whole book, one page at a time."
@@ -95,14 +99,21 @@ class Reader:
         if self.stage == "read":
             self.stage = "check"
             call = (RECALL, {"address": re.search(r"m[0-9a-f]{12}[.\d]*", newest(seen))[0]})
-            return self._say("Reading back.", call, *self._next_page(self.recall == "mixed"))
+            also = [self._next_page()] if self.recall == "mixed" else []
+            return self._say("Reading back.", call, *also)
         if self.next == self.pages:
             return Say("The end.", thinking="That was all.")
-        return self._say(f"Page {self.next}.", *self._next_page())
+        return self._say(f"Page {self.next}.", self._next_page())
 
-    def _next_page(self, wanted=True):
-        self.next += wanted
-        return [self.read(self.next - 1)] * wanted
+    def _next_page(self):
+        self.next += 1
+        return self.read(self.next - 1)
 
     def _say(self, text, *calls):
         return Say(text, calls, f"I think: {text}") if self.talks else Say(calls=calls)
+
+
+def post(running, body, path="/v1/chat/completions", **options):
+    """`body` is JSON or bytes."""
+    content = body if isinstance(body, bytes) else json.dumps(body).encode()
+    return CLIENT.post(running.url + path, content=content, **options)

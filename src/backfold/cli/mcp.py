@@ -36,6 +36,7 @@ def command(store: str, owner: str) -> None:
             {"address": address, "query": query, "offset": offset},
             lambda prefix: archive.message(owner, prefix),
             lambda words: archive.search(owner, Query.parse(words), HITS),
+            lambda message: archive.history(owner, message),
         )
         return well_formed(answer)
 

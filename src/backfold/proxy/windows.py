@@ -46,6 +46,7 @@ class _Known:
     seen: int = UNKNOWN
     """Past this size the server dropped part of a request."""
     seen_until: float = 0.0
+    miscounts: bool = False
 
 
 class Windows:
@@ -72,7 +73,14 @@ class Windows:
         assert prepared.step is not None
         model = prepared.step.source.model
         known = self._known.get((route.base, model)) or _Known()
-        size = None if known.stated else _truncated_at(prepared, usage)
+        if known.stated or known.miscounts:
+            return False
+        must_have_fitted = prepared.tokens <= known.seen < UNKNOWN
+        if must_have_fitted and usage.input < PLAUSIBLE_SCALES[0] * prepared.step.weight:
+            # So the server leaves something out of its counts, such as what it had cached.
+            self._known.put((route.base, model), replace(known, seen=UNKNOWN, miscounts=True))
+            return False
+        size = _truncated_at(prepared, usage)
         if size is None:
             return False
         log.warning(
