@@ -58,7 +58,7 @@ def test_mending_and_edits_for_one_request_are_shown_as_sent():
     for message in body["messages"][2:20:2]:
         arguments = '{"content": "' + "word " * 500 + '"}'
         message["tool_calls"][0]["function"] = {"name": "write_file", "arguments": arguments}
-    policy = DeepAgents(truncate_trigger=Size("messages", 6), truncate_keep=Size("messages", 2))
+    policy = DeepAgents(truncate_trigger=Size(messages=6), truncate_keep=Size(messages=2))
     timeline, made = replay(body, policy)
     check(timeline, made)
     reasons = {fate.reason for step in timeline.steps for fate in timeline.fates(step)}

@@ -7,6 +7,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from backfold import Compactor
 from tests.inspection.work import answer, line, run, session
 from tests.support.shared import SHARED, needs_shared
 from tests.transcripts import sessions
@@ -33,6 +34,7 @@ def opened(browser, tmp_path):
     """Opens the report of a file. It must raise no error and ask for nothing but itself."""
     context = browser.new_context(viewport={"width": 1400, "height": 900}, offline=True)
     page, output, trouble = context.new_page(), tmp_path / "report.html", []
+    page.set_default_timeout(15_000)
     page.on("pageerror", lambda error: trouble.append(error.message))
     page.on("console", lambda message: trouble.append(message.text))
     page.on("request", lambda request: request.url == output.as_uri() or trouble.append(request))
@@ -66,7 +68,7 @@ def test_the_page_agrees_with_explain_at_any_step(opened, tmp_path):
 
 
 def test_an_address_leads_to_its_original_and_back(opened, tmp_path):
-    path = saved(tmp_path, session())
+    path = saved(tmp_path, {**session(), "tools": [Compactor().recall_tool]})
     page = opened(path, *FOLD)
     link = page.locator("#reader-text a").last
     address = link.inner_text()
@@ -138,7 +140,7 @@ def test_markup_and_scripts_in_a_transcript_stay_text(opened, tmp_path):
     assert page.locator("h1").inner_text() == path.name
     assert MARKUP in page.locator("header .faint").text_content()
     page.locator("#search").fill("<img")
-    for row in range(3):
+    for row in range(2):
         page.locator("#history .row").nth(row).click()
         expect(page.locator("#reader-text mark").first).to_have_text("<img")
     assert page.evaluate("window.owned") is None

@@ -16,7 +16,7 @@ from rich.text import Text
 from backfold.cli.terminal import harmless, print_exactly
 from backfold.core.archive import address
 from backfold.core.quoting import one_line
-from backfold.inspection import wording
+from backfold.inspection import texts, wording
 from backfold.inspection.account import Line, lines
 from backfold.inspection.sizes import KINDS
 from backfold.inspection.timeline import Step, Timeline
@@ -87,7 +87,7 @@ def print_trace(
     for index in found.holders[-MAX_HOLDERS:]:
         message, outcome = timeline.history[index], fates[index].outcome
         cells = (f"#{index + 1}", "dim"), (address(message), ""), (outcome, _COLOURS[outcome])
-        table.add_row(*(_text(*cell) for cell in cells), _text(wording.preview(message)))
+        table.add_row(*(_text(*cell) for cell in cells), _text(texts.preview(message)))
     newest = ", the newest of them here" if len(found.holders) > MAX_HOLDERS else ""
     console.print(_text(f"\nStored in {wording.counted(len(found.holders), 'message')}{newest}:"))
     console.print(Padding(table, (0, 0, 1, 2), expand=False))
@@ -158,7 +158,7 @@ def _sides(listed: list[Line], everything: bool) -> Table:
         if len(run) == 1:
             label = _text(f"{one_line(first.label, 12):<13}", "red" if first.failed else "bold")
             label = _text(f"{first.address or '':<14}", "dim") + label if everything else label
-            about = label + _text(wording.preview(first.row.message))
+            about = label + _text(texts.preview(first.row.message))
         else:
             about = _text(f"… {len(run):,} more", "dim")
         reason = first.reason if all(line.reason == first.reason for line in run) else ""
@@ -218,5 +218,5 @@ def _losses(lost: list[Loss]) -> Table:
     for loss in lost:
         state = _text("seen again", "yellow") if loss.regained else _text("missing", "red")
         where = _text(f"step {loss.step}", "dim"), state, _text(loss.address, "dim")
-        table.add_row(*where, _text(one_line(loss.text, wording.PREVIEW_CHARS)))
+        table.add_row(*where, _text(one_line(loss.text, texts.PREVIEW_CHARS)))
     return table

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from backfold.core.archive import address
 from backfold.core.messages import Json
 from backfold.core.rows import Row
-from backfold.inspection import wording
+from backfold.inspection import texts
 from backfold.inspection.sizes import KINDS, kind_of
 from backfold.inspection.timeline import Cut, Step, Timeline
 from backfold.inspection.tracing import Loss, losses
@@ -54,7 +54,7 @@ def lines(timeline: Timeline, step: Step) -> list[Line]:
         )
         added.setdefault(following, []).insert(0, line)
     found: list[Line] = []
-    described = zip(history, wording.labels(history), timeline.fates(step), strict=True)
+    described = zip(history, texts.labels(history), timeline.fates(step), strict=True)
     for index, (message, label, fate) in enumerate(described):
         found += added.get(index, ())
         found.append(
@@ -90,7 +90,7 @@ def as_json(timeline: Timeline, step: Step) -> Json:
         "reported": step.reported and asdict(step.reported),
         "messages": [
             {name: getattr(line, name) for name in fields}
-            | {"preview": wording.preview(line.row.message)}
+            | {"preview": texts.preview(line.row.message)}
             for line in lines(timeline, step)
         ],
         "cuts": [_cut(cut, lost.get(cut.number, [])) for cut in timeline.cuts],

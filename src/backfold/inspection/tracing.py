@@ -9,7 +9,8 @@ from typing import Literal
 
 from backfold.core.archive import Query, address
 from backfold.core.needs import needs, readable
-from backfold.core.secrets import MASK, masked
+from backfold.core.secrets import MASK
+from backfold.inspection.texts import masked_readable
 from backfold.inspection.timeline import Step, Timeline
 from backfold.wire import wire_format
 
@@ -34,7 +35,7 @@ def losses(timeline: Timeline) -> dict[int, list[Loss]]:
     history, found = timeline.history, defaultdict(list)
     split = wire_format(timeline.transcript.format).grammar.split_replies
     needed = needs(history, timeline.frame.system, split_replies=split)
-    shown = cache(lambda index: masked(readable(history[index])))
+    shown = cache(lambda index: masked_readable(history[index]))
     in_force, held, since, read = 0, "", "", 0
     judged: set[str] = set()
     for step in timeline.steps:

@@ -1,18 +1,11 @@
-"""The words that the terminal and the page share. Credentials in a transcript are masked."""
+"""The words that the terminal and the page share."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from backfold.core.messages import Call, Media, Message, Part, strings, to_json
-from backfold.core.quoting import one_line
-from backfold.core.secrets import masked
 from backfold.inspection.stages import OUTCOMES
 from backfold.inspection.timeline import Cut, Step, Timeline
 from backfold.inspection.tracing import Loss
-
-PREVIEW_CHARS = 160
-MASK_REACH = 2_000
-"""How much of a message is masked for a preview, so that no credential is cut short first."""
 
 
 def counted(count: int, noun: str) -> str:
@@ -62,40 +55,3 @@ def cut_losses(lost: Sequence[Loss]) -> str:
         f"Dropped and needed later: {what} "
         f"({len(lost) - regained:,} missing at the time, {regained:,} seen again first)."
     )
-
-
-def labels(messages: Sequence[Message]) -> list[str]:
-    """What to call each message: its role or, for a result, its tool."""
-    tools: dict[str, str] = {}
-    found = []
-    for message in messages:
-        tools.update((call.id, call.name) for call in message.calls)
-        named = (result.name or tools.get(result.call_id) for result in message.results)
-        found.append(one_line(next(filter(None, named), message.role), 40))
-    return found
-
-
-def preview(message: Message) -> str:
-    pieces = (
-        f"{part.name}({', '.join(strings(part.arguments))[:MASK_REACH]})"
-        if isinstance(part, Call)
-        else _spelled_out(part)[:MASK_REACH]
-        for part in message.parts[:8]
-    )
-    return one_line(masked(" ".join(pieces)), PREVIEW_CHARS)
-
-
-def full_text(message: Message) -> str:
-    return masked("\n\n".join(map(_spelled_out, message.parts)))
-
-
-def _spelled_out(part: Part) -> str:
-    if isinstance(part, Media):
-        return f"[{part.kind}]"
-    if not isinstance(part, Call):
-        return "\n".join([part.text, *map(_spelled_out, getattr(part, "media", ()))])
-    lines = [f"→ {part.name}"]
-    for name, value in part.arguments.items():
-        text = value if isinstance(value, str) else to_json(value)
-        lines.append(f"{name}:\n{text}" if "\n" in text else f"{name}: {text}")
-    return "\n".join(lines)

@@ -7,7 +7,7 @@ from backfold.core.archive import address
 from backfold.core.messages import Json
 from backfold.core.rows import Row, kept
 from backfold.core.secrets import masked
-from backfold.inspection import wording
+from backfold.inspection import texts, wording
 from backfold.inspection.sizes import KINDS, kind_of
 from backfold.inspection.stages import OUTCOMES, UNSENT
 from backfold.inspection.timeline import Timeline
@@ -16,7 +16,7 @@ from backfold.inspection.tracing import losses
 
 def records(timeline: Timeline) -> Iterator[Json]:
     """The texts, history first, and last an outline that refers to them by position."""
-    history, labels = timeline.history, wording.labels(timeline.history)
+    history, labels = timeline.history, texts.labels(timeline.history)
     for index, row in enumerate(kept(history)):
         failed = index in timeline.transcript.failed or any(r.error for r in row.message.results)
         yield _text(timeline, row, labels[index]) | {"failed": failed}
@@ -24,18 +24,18 @@ def records(timeline: Timeline) -> Iterator[Json]:
     positions: dict[object, int] = {}
     listed = []
     for rows in [system, *(stage.sent for stage in timeline.stages)]:
-        texts = []
+        shown = []
         for row in rows:
             key = row.index, row.message.role, row.message.parts, row.stripped
             if row.index is not None and row.original is None:
-                texts.append(row.index)
+                shown.append(row.index)
                 continue
             if key not in positions:
                 positions[key] = len(history) + len(positions)
                 label = kind_of(row) if row.index is None else labels[row.index]
                 yield _text(timeline, row, "fold" if row.reason == "fold" else label)
-            texts.append(positions[key])
-        listed.append(texts)
+            shown.append(positions[key])
+        listed.append(shown)
     yield _outline(timeline, listed[0], listed[1:])
 
 
@@ -46,7 +46,7 @@ def _text(timeline: Timeline, row: Row, label: str) -> Json:
         "label": label,
         "kind": kind_of(row),
         "tokens": timeline.meter.message(row.message),
-        "text": wording.full_text(row.message),
+        "text": texts.full_text(row.message),
         "reasoning": masked("\n\n".join(block.text for block in row.message.reasoning)),
     }
 
@@ -63,10 +63,10 @@ def _outline(timeline: Timeline, system: list[int], stage_texts: list[list[int]]
             {
                 "length": stage.length,
                 "cuts": stage.cuts,
-                "texts": texts,
+                "texts": shown,
                 "changes": [[n, fate.outcome, fate.reason] for n, fate in stage.changes.items()],
             }
-            for stage, texts in zip(timeline.stages, stage_texts, strict=True)
+            for stage, shown in zip(timeline.stages, stage_texts, strict=True)
         ],
         "steps": [
             {
