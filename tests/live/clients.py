@@ -117,6 +117,7 @@ def served(client, recall):
         assert (model.recalled, proxy.starts, unread) == (True, 2, []), log
         assert not provider.refusals and "Passed " not in log, (provider.refusals, log)
         assert all(TASK in seen.text for seen in steps)
+        assert log.count(" Cut m") < PAGES / 3, log
         book = sum(true_tokens(page(number, LINES)) for number in range(PAGES))
         largest = max(seen.tokens for seen in steps)
         return f"{book / WINDOW:.1f} | {len(steps)} | {log.count(' Cut m')} | {largest:,}"

@@ -109,6 +109,18 @@ def test_a_recall_survives_a_client_that_adds_defaults_to_the_call():
     assert page(1) in provider.seen[-1].text
 
 
+def test_a_reminder_that_lasts_one_request_costs_no_cut_and_no_recall():
+    model = Reader(24, recall="mixed")
+    with Provider(model, window=WINDOW) as provider, proxy(provider.url) as running:
+        agent, blocks = AnthropicAgent(running.url), []
+        while agent.step():
+            del blocks[1:]
+            blocks = [{"type": "text", "text": text} for text in ("It is noon.", "Be brief.")]
+            agent.history.append({"role": "system", "content": blocks})
+    assert (model.recalled, provider.refusals) == (True, [])
+    assert running.service.tally.cuts <= 5
+
+
 def test_thinking_that_the_client_itself_unbound_is_stripped():
     with Provider(Reader(5), window=WINDOW) as provider, proxy(provider.url) as running:
         agent = AnthropicAgent(running.url)

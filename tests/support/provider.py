@@ -117,7 +117,7 @@ class Provider:
             seen.body = body.get("generateContentRequest", body)
             named = {"model": path, **seen.body}  # Gemini names its model in the path.
             seen.tokens = validators.size(named, seen.format)
-            fault = "; ".join(validators.problems(named, seen.format))
+            fault = "; ".join(validators.problems(_lasting(named), seen.format))
         except (ValueError, TypeError, AttributeError, KeyError) as error:
             fault = f"The body is malformed: {type(error).__name__}"
         if fault:
@@ -139,9 +139,21 @@ class Provider:
 def render(seen, say):
     """The reply to `seen` that says `say`. A script may spoil it before returning it."""
     stamp = sha256(seen.raw).hexdigest()[:10]
-    signature = validators.bound_signature(seen.body) if seen.format == "anthropic" else "c2lnbmVk"
+    # The models that bind thinking to its prefix are not those that think on a manual budget.
+    binds = seen.format == "anthropic" and seen.body.get("thinking", {}).get("type") != "enabled"
+    signature = validators.bound_signature(_lasting(seen.body)) if binds else "c2lnbmVk"
     whole, events = replies.reply(seen.format, say, say.usage or seen.tokens, stamp, signature)
     return _stream(events) if seen.streamed else _json(200, whole)
+
+
+def _lasting(body):
+    """Claude Code adds a block to its newest system message for one request, unpunished."""
+
+    def first_block(message):
+        has_blocks = message.get("role") == "system" and isinstance(message["content"], list)
+        return {**message, "content": message["content"][:1]} if has_blocks else message
+
+    return {**body, "messages": list(map(first_block, body.get("messages") or ()))}
 
 
 def _json(status, value):
