@@ -17,8 +17,9 @@ import numpy as np
 
 from backfold import transcripts
 from backfold.core.history import read_history
+from backfold.core.messages import step_start
 from backfold.core.needs import needs, readable
-from backfold.core.tokens import estimate, weigh
+from backfold.core.tokens import estimate
 from backfold.policies.fold import weights
 from backfold.policies.fold.index import sightings
 from backfold.policies.fold.need import Need
@@ -60,8 +61,8 @@ def samples(path):
     wanted = _with_last_sighting(history)
     record, chunks, names, cuts = Record({}), Samples(), Samples(), 0
     for tokens in range(FIRST_CUT, at[-1] - TAIL, CUT_EVERY):
-        cut = bisect_left(at, tokens)
-        if cut <= record.length or cut >= len(history):
+        cut = step_start(history, min(bisect_left(at, tokens), len(history) - 1))
+        if cut <= record.length:
             continue
         start, cuts = bisect_left(at, at[cut] - TAIL), cuts + 1
         record.catch_up(history, cut)
@@ -82,8 +83,14 @@ def _sample_cut(record, start, worth, chunks, names):
     sources = {c.source: need.source_features(c.source) for c in found}
     for candidate, count in zip(found, counts, strict=True):
         chunk = candidate.chunk
-        count += NAME_WORTH * sum(worth["name"][n] / holders[n] for n in chunk.names & holders.keys())
-        chunks.add(sources[candidate.source] + need.chunk_features(chunk), chunk.tokens, count)
+        count += NAME_WORTH * sum(
+            worth["name"][n] / holders[n] for n in chunk.names & holders.keys()
+        )
+        chunks.add(
+            sources[candidate.source] + need.chunk_features(candidate.source, chunk),
+            chunk.tokens,
+            count,
+        )
     working = WorkingSet(record, set())
     working.fill(found, ROOM // 2)
     for name, seen in sightings(found, working.names, 3_000).items():

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from backfold.policies.fold import Fold as Fold
     from backfold.proxy.transport import AsyncTransport as AsyncTransport
     from backfold.proxy.transport import Transport as Transport
+    from backfold.session import Session as Session
+    from backfold.summarizers import Endpoint as Endpoint
+    from backfold.summarizers import Reply as Reply
+    from backfold.summarizers import Summarizer as Summarizer
 
 __version__ = "0.1.0"
 
@@ -30,13 +34,17 @@ _HOMES = {
     "BackfoldError": "core.errors",
     "BudgetError": "core.errors",
     "Compactor": "compactor",
+    "Endpoint": "summarizers",
     "Fold": "policies.fold",
     "FormatError": "core.errors",
     "Hit": "core.archive",
     "LimitError": "core.errors",
     "Prepared": "engine.prepared",
+    "Reply": "summarizers",
+    "Session": "session",
     "SettingsError": "core.errors",
     "StoreError": "core.errors",
+    "Summarizer": "summarizers",
     "SummaryError": "core.errors",
     "Transport": "proxy.transport",
 }

@@ -70,6 +70,8 @@ class AsyncCompactor:
         await self.close()
 
     async def _drive(self, stepping: Stepping) -> Prepared:
+        if self.sync.summarizer is not None:  # An async callable may be tied to the caller's loop.
+            self.sync.summarizer.loop = asyncio.get_running_loop()
         want = await asyncio.to_thread(advance, stepping, None)
         while isinstance(want, SummaryRequest):
             try:

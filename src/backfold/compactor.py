@@ -14,6 +14,7 @@ from backfold.core.policy import Policy, SummaryRequest
 from backfold.core.tokens import Counter, estimate
 from backfold.engine.binding import recall_schema
 from backfold.engine.engine import Engine, Stepping
+from backfold.engine.narrator import Narrator
 from backfold.engine.prepared import Options, Prepared
 from backfold.policies import policy_named
 from backfold.store import Archive, open_archive
@@ -66,6 +67,7 @@ class Compactor:
             window=window,
             reserve=reserve,
             budget=budget,
+            narrator=self.summarizer and Narrator(self.summarizer.summarize),
         )
 
     @property
@@ -99,14 +101,18 @@ class Compactor:
         """The original text at an address; or `limit` characters of it, from `offset`."""
         prefix, part = archive.parse_address(address)
         message = self.engine.archive.message(self.owner, prefix)
+        if archive.names_history(address):
+            history = self.engine.archive.history(self.owner, message)
+            return archive.page(archive.as_markdown(history, message), offset, limit)
         return archive.page(archive.original(message, part), offset, limit)
 
     def answer_recall(self, prepared: Prepared, arguments: str | Json) -> str:
         """The result for a call of the recall tool. It reaches only this conversation."""
         situation = prepared.step.before if prepared.step else None
+        history = situation.history if situation else ()
 
         def find(prefix: str) -> Message:
-            for message in situation.history if situation else ():
+            for message in history:
                 if message.id.startswith(prefix):
                     return message
             raise AddressError(f"This conversation has nothing at m{prefix}. Try a search.")
@@ -114,15 +120,14 @@ class Compactor:
         # A page takes about an eighth of the window at most, or reading it would force a cut.
         chars = min(MAX_PAGE_CHARS, situation.budgets.trigger // 2) if situation else MAX_PAGE_CHARS
         return recall_tool.answer(
-            arguments, find, lambda query: self.search(prepared, query), chars
+            arguments, find, lambda query: self.search(prepared, query), lambda _: history, chars
         )
 
     def forget(self, prepared: Prepared) -> None:
         """Delete this conversation from the store, sparing any start that another shares."""
         if prepared.step is not None:
             history, owner = prepared.step.before.history, prepared.step.options.owner
-            if stored := self.engine.archive.stored_length(owner, history):
-                self.engine.archive.forget(owner, [history[stored - 1].id])
+            self.engine.archive.forget_history(owner, history)
             self.engine.chains.drop(owner)
 
     def close(self) -> None:

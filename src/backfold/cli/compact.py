@@ -1,9 +1,10 @@
 import click
 
 from backfold import transcripts
-from backfold.cli import options
+from backfold.cli import options, summarizer_options
 from backfold.cli.terminal import harmless, print_json
 from backfold.compactor import Compactor
+from backfold.summarizers import Summarizer
 
 
 @click.command()
@@ -15,6 +16,7 @@ from backfold.compactor import Compactor
 @options.wire_format
 @options.store
 @options.owner
+@summarizer_options.summarizer
 def command(
     file: str,
     window: int | None,
@@ -24,6 +26,7 @@ def command(
     format: str | None,
     store: str,
     owner: str,
+    summarizer: Summarizer | None,
 ) -> None:
     """Compact the conversation in FILE (or - for standard input) into a request that fits.
 
@@ -38,6 +41,7 @@ def command(
         format=format or transcript.format,
         store=store,
         owner=owner,
+        summarizer=summarizer,
     ) as compactor:
         prepared = compactor.prepare(transcript.body)
     print_json(prepared.request)

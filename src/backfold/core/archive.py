@@ -2,6 +2,7 @@
 
 An address is `m` and the start of a message's id, with `.N` for one part of several. It names
 its content, so it needs no conversation to make sense and is the same in every process.
+With `.md` it names that message and all before it, as one Markdown text.
 """
 
 import re
@@ -12,7 +13,7 @@ from heapq import nlargest
 from backfold.core.errors import AddressError, LimitError, SettingsError
 from backfold.core.limits import MAX_HITS, MAX_QUERY_CHARS
 from backfold.core.messages import Call, Media, Message, Part, Role, strings
-from backfold.core.quoting import one_line
+from backfold.core.quoting import fenced, one_line
 
 ADDRESS_DIGITS = 12
 ADDRESS = re.compile(rf"\bm([0-9a-f]{{{ADDRESS_DIGITS},32}})(?:\.([1-9][0-9]{{0,5}}))?\b")
@@ -21,7 +22,12 @@ SNIPPET_CHARS = 240
 
 def address(message: Message, part: int | None = None) -> str:
     whole = f"m{message.id[:ADDRESS_DIGITS]}"
-    return whole if part is None or len(message.parts) == 1 else f"{whole}.{part + 1}"
+    return whole if part is None or (part, len(message.parts)) == (0, 1) else f"{whole}.{part + 1}"
+
+
+def pieces(message: Message) -> list[Part]:
+    """All that has a number: the parts, and then the media inside results."""
+    return [*message.parts, *(media for result in message.results for media in result.media)]
 
 
 def parse_address(text: str) -> tuple[str, int | None]:
@@ -39,11 +45,29 @@ def original(message: Message, part: int | None = None) -> str:
     """The exact text of one part, or of all parts with a newline between them."""
     if part is None:
         return "\n".join(each.text for each in message.parts)
-    if part >= len(message.parts):
+    if part >= len(numbered := pieces(message)):
         raise AddressError(
-            f"{address(message)} has only {len(message.parts)} parts. Leave out the part number."
+            f"{address(message)} has only {len(numbered)} parts. Leave out the part number."
         )
-    return message.parts[part].text
+    return numbered[part].text
+
+
+def names_history(text: str) -> bool:
+    match = ADDRESS.search(text[:MAX_QUERY_CHARS])
+    return match is not None and text.startswith(".md", match.end())
+
+
+def as_markdown(history: Iterable[Message], last: Message) -> str:
+    """Up to `last`: each part whole and fenced, under its address. Media is only named."""
+    sections = []
+    for message in history:
+        for number, part in enumerate(message.parts):
+            what = f", calling {one_line(part.name, 80)}" if isinstance(part, Call) else ""
+            body = f"[{part.kind}]" if isinstance(part, Media) else fenced(part.text)
+            sections.append(f"## {address(message, number)}: {message.role}{what}\n\n{body}\n")
+        if message.id == last.id:
+            return "\n".join(sections)
+    raise AddressError(f"{address(last)} is part of no history. Leave out `.md`.")
 
 
 def page(text: str, offset: int = 0, limit: int | None = None) -> str:

@@ -9,6 +9,7 @@ comparing with that copy is all the work that old messages cost.
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from hashlib import blake2b
 from itertools import compress, count, islice
 from operator import ne
@@ -21,6 +22,10 @@ from backfold.core.messages import Call, Json, Message, Result, Text, to_bytes
 Reader: TypeAlias = Callable[[Json], Message]
 
 _CANONICAL = json.JSONEncoder(sort_keys=True)
+
+
+class Settled(dict[str, Any]):
+    """An item that its maker will never change, and which thus needs no copy to compare with."""
 
 
 def snapshot(value: Any, depth: int = 0) -> Any:
@@ -70,16 +75,22 @@ class Chain:
 
     def agreement(self, items: Sequence[Json], start: int = 0) -> int:
         """The first position from `start` at which `items` is not exactly what was sent before."""
-        theirs, ours = (items[start:], self._copies[start:]) if start else (items, self._copies)
-        differences = compress(count(start), map(ne, theirs, ours))
-        return next(differences, min(len(items), len(self._copies)))
+        reach = min(len(items), len(self._copies))
+        theirs, ours = items[start:reach], self._copies[start:reach]
+        # Comparing whole lists is the quickest way, and they nearly always agree.
+        differences = () if theirs == ours else compress(count(start), map(ne, theirs, ours))
+        return next(iter(differences), reach)
 
     def follow(self, items: Sequence[Json], read: Reader, agreed: int = 0) -> "History":
         """The history of `items`: on this chain if they continue it, else on a fork of it."""
         chain, position = self, agreed
         while position < len(items):
-            copy = snapshot(items[position])
-            message = _read(copy, position, read)
+            item = items[position]
+            message = _read(copy := snapshot(item), position, read)
+            if type(item) is Settled:
+                copy = item
+            elif copy != item:  # An SDK's object, or a tuple, equals only its own kind.
+                copy = deepcopy(item)
             message.id = message_id(chain.messages[position - 1].id if position else "", message)
             if position < len(chain.messages):
                 known = chain.messages[position]

@@ -50,7 +50,13 @@ _BYTES = _any(
     r"(?:messages|input)\[\d+\][^:]{0,60}: string too long",
     r"too (?:many|much) (?:images|media)",
 )
-_BOUND = _any(r"bound to a different", r"invalid .?signature.? in .?thinking")
+_BOUND = _any(
+    r"bound to a different",
+    r"invalid .?signature.? in .?thinking",
+    r"invalid_encrypted_content",
+    r"required (?:following item|.reasoning. item)",
+    r"(?:corrupted|invalid) thought.?signature",
+)
 _SUBJECT = (
     r"(?:context|prompt|inputs?|messages?|request(?:ed)?(?: token count| tokens)?|total tokens)"
 )
@@ -126,6 +132,8 @@ def _number(pattern: re.Pattern[str], text: str) -> int | None:
 
 def classify_error(error: object) -> Refusal:
     """Read an SDK exception, an HTTP response, a parsed error body or plain text."""
+    if isinstance(error, Refusal):
+        return error
     response = getattr(error, "response", error)
     candidates = (getattr(error, "code", None), getattr(response, "status_code", None))
     status = next((code for code in candidates if isinstance(code, int)), None)

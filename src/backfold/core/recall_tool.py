@@ -4,7 +4,15 @@ import json
 import re
 from collections.abc import Callable, Iterable
 
-from backfold.core.archive import Hit, original, page, parse_address
+from backfold.core.archive import (
+    Hit,
+    as_markdown,
+    names_history,
+    original,
+    page,
+    parse_address,
+    pieces,
+)
 from backfold.core.errors import BackfoldError
 from backfold.core.limits import MAX_PAGE_CHARS
 from backfold.core.messages import Json, Media, Message
@@ -36,6 +44,7 @@ def answer(
     arguments: str | Json,
     find: Callable[[str], Message],
     search: Callable[[str], list[Hit]],
+    history_of: Callable[[Message], Iterable[Message]],
     page_chars: int = MAX_PAGE_CHARS,
 ) -> str:
     """The tool's result. A model's mistake is answered in words, never raised.
@@ -52,7 +61,7 @@ def answer(
         )
     try:
         if address:
-            return _read(str(address), offset, find, page_chars)
+            return _paged(_text(str(address), find, history_of), offset, page_chars)
         if query:
             return _listing(search(str(query)))
     except BackfoldError as error:
@@ -60,16 +69,26 @@ def answer(
     return "Give `address` to read, or `query` to search."
 
 
-def _read(address: str, offset: int, find: Callable[[str], Message], page_chars: int) -> str:
+def _text(
+    address: str,
+    find: Callable[[str], Message],
+    history_of: Callable[[Message], Iterable[Message]],
+) -> str:
     prefix, number = parse_address(address)
     message = find(prefix)
+    if names_history(address):
+        return as_markdown(history_of(message), message)
     text = original(message, number)
-    parts = message.parts if number is None else message.parts[number : number + 1]
+    parts = message.parts if number is None else pieces(message)[number : number + 1]
     if any(isinstance(part, Media) for part in parts):
         text = "\n".join(
             f"[{part.kind}: this tool returns only text]" if isinstance(part, Media) else part.text
             for part in parts
         )
+    return text
+
+
+def _paged(text: str, offset: int, page_chars: int) -> str:
     shown = page(text, offset, page_chars)
     end = offset + len(shown)
     if end < len(text):

@@ -31,6 +31,8 @@ class Row:
     """Call ids that had to be replaced, likewise."""
     joined: bool = False
     """The wire format needs it in one item with the row before."""
+    lowered: object = field(default=None, init=False, repr=False)
+    """The wire format's memory of the item that it last made of this row."""
 
     @property
     def source(self) -> Message:

@@ -58,7 +58,8 @@ def estimate(text: str) -> int:
     tokens = (
         0.07 * len(data)
         + 0.30 * (bits ^ (bits >> 8)).bit_count()
-        + 0.39 * kinds.count(4)
+        + 0.30 * kinds.count(4)
+        + 0.9 * kinds.count(b"\0\4")  # A space joins the next word, but never a number.
         + 1.11 * kinds.count(b"\1\3")
         + 1.7 * (pairs & (pairs >> 16) & (clusters >> 32)).bit_count()
     )

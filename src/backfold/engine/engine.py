@@ -25,6 +25,7 @@ from backfold.core.view import View
 from backfold.engine.binding import Binding, frame_of, recall_schema, with_recall
 from backfold.engine.chains import Chains
 from backfold.engine.knowledge import Knowledge
+from backfold.engine.narrator import Narrator
 from backfold.engine.prepared import Options, Prepared, Step
 from backfold.policies import Fold, Passive
 from backfold.store import Archive
@@ -57,6 +58,7 @@ class Engine:
         window: int | None,
         reserve: int | None,
         budget: int | None,
+        narrator: Narrator | None,
     ) -> None:
         check_sizes(window, reserve, budget)
         self.wire, self.policy, self.archive = wire, policy, archive
@@ -65,6 +67,7 @@ class Engine:
         self._fallback = policy if isinstance(policy, Fold) else Fold()
         self._count, self._window, self._reserve, self._budget = count, window, reserve, budget
         self._knowledge = Knowledge(count)
+        self._narrator = narrator if isinstance(policy, Fold) else None
 
     def prepare(self, body: Json, options: Options) -> Stepping:
         if isinstance(body, dict) and self.wire.held_by_server(body):
@@ -169,6 +172,7 @@ class Engine:
             focus=options.focus,
             pins=options.pins,
             recall_tool=recall_tool.offered_as(frame.tool_names),
+            narrative=self._narrator.ready(history) if self._narrator else None,
         )
 
     def _resume(self, owner: str, history: History) -> tuple[Checkpoint | None, View]:
@@ -215,6 +219,8 @@ class Engine:
                 history.chain.memo["resume"] = _Resume(len(history), checkpoint, draft.lasting)
         elif draft is not None and not options.dry_run:
             self.archive.save(options.owner, self.wire.name, situation.history)
+        elif self._narrator and not options.dry_run:
+            self._narrator.consider(situation)
         return self._prepared(request, options, situation, checkpoint, view, decision.objection)
 
     def _cut(self, request: Request, situation: Situation, decision: Decision) -> Checkpoint:

@@ -183,11 +183,16 @@ class Session:
     def recall(self, address: str, offset: int = 0, limit: int | None = None) -> str:
         """The original text at an address; or `limit` characters of it, from `offset`."""
         prefix, part = archive.parse_address(address)
-        return archive.page(archive.original(self._find(prefix), part), offset, limit)
+        message = self._find(prefix)
+        if archive.names_history(address):
+            return archive.page(archive.as_markdown(self._owned.current, message), offset, limit)
+        return archive.page(archive.original(message, part), offset, limit)
 
     def answer_recall(self, arguments: str | Json) -> str:
         """The result for a call of the recall tool. It reaches only this session."""
-        return recall_tool.answer(arguments, self._find, self.search, self._page_chars)
+        return recall_tool.answer(
+            arguments, self._find, self.search, lambda _: self._owned.current, self._page_chars
+        )
 
     def forget(self) -> None:
         """Delete the session, sparing what its branches share with it. It is then empty."""

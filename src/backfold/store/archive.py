@@ -11,7 +11,7 @@ from math import inf
 from backfold.core.archive import Hit, Query, address, parse_address, search
 from backfold.core.checkpoint import Checkpoint
 from backfold.core.errors import AddressError
-from backfold.core.history import History
+from backfold.core.history import History, read_history
 from backfold.core.messages import Json, Message
 from backfold.core.quoting import one_line
 from backfold.store import forgetting, records, searching
@@ -130,6 +130,10 @@ class Archive:
             raise AddressError(f"No conversation is stored at m{head}. List the stored ones.")
         format = rows[-1][1]
         return format, [self._item_as(format, row) for row in rows]
+
+    def history(self, owner: str, last: Message) -> History:
+        format, items = self.items(owner, last.id)
+        return read_history(items, wire_format(format).read)
 
     def search(self, owner: str, query: Query, limit: int) -> list[Hit]:
         """Search all that the owner has stored."""

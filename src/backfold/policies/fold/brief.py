@@ -79,7 +79,9 @@ def _entries(record: Record, before: int) -> list[Entry]:
         live = end == len(ends)
         answered = not live and (following == len(asks) or ends[end] < asks[following])
         earlier = entries.pop(said.words, None)
-        entries[said.words] = Entry(said, following, 1 + (earlier.times if earlier else 0), answered, live)
+        entries[said.words] = Entry(
+            said, following, 1 + (earlier.times if earlier else 0), answered, live
+        )
     return list(entries.values())
 
 

@@ -35,7 +35,6 @@ class Chunk:
     text: str
     line: int
     """The number of its first line in the file; 0 if that is not known."""
-    beside_edit: bool = False
     tokens: int = field(init=False)
     lines: frozenset[str] = field(init=False)
     names: frozenset[str] = field(init=False)
@@ -49,11 +48,11 @@ class Chunk:
     def stop(self) -> int:
         return self.start + len(self.text)
 
-    def cut(self, start: int, stop: int, *, beside_edit: bool = False) -> "Chunk":
+    def cut(self, start: int, stop: int) -> "Chunk":
         """The part between two places in the source."""
         first, last = max(0, start - self.start), stop - self.start
         line = self.line and self.line + self.text.count("\n", 0, first)
-        return Chunk(self.start + first, self.text[first:last], line, beside_edit)
+        return Chunk(self.start + first, self.text[first:last], line)
 
 
 def telling_lines(text: str) -> frozenset[str]:

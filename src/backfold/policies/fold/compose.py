@@ -1,14 +1,16 @@
 """The fold message, put together from its parts within a number of tokens."""
 
+from typing import NamedTuple
+
 from backfold.core.policy import Situation
-from backfold.core.quoting import fenced, one_line, well_formed
+from backfold.core.quoting import fenced, well_formed
 from backfold.core.rows import Row
 from backfold.core.secrets import masked
 from backfold.core.tokens import estimate
-from backfold.policies.fold import instructions
+from backfold.policies.fold import economy, instructions
 from backfold.policies.fold.abridging import level, shortened
 from backfold.policies.fold.brief import brief
-from backfold.policies.fold.chunks import names_in, telling_lines, without_envelope
+from backfold.policies.fold.chunks import names_in, telling_lines
 from backfold.policies.fold.index import index
 from backfold.policies.fold.knobs import K
 from backfold.policies.fold.ledger import described, ledger
@@ -52,10 +54,19 @@ class _Page:
         return max(0, int(min(most, self.left - estimate(HEADINGS[name]) - 2)))
 
 
+class Room(NamedTuple):
+    usual: int
+    most: int
+    """What the fold may take where the user's own words need it."""
+    beside: int
+    """The rest of the request."""
+
+
 def compose(
-    situation: Situation, record: Record, start: int, carried: list[Row], usual: int, most: int, beside: int
+    situation: Situation, record: Record, start: int, carried: list[Row], space: Room
 ) -> str:
-    """The fold for `history[:start]`: about `usual` tokens, and up to `most` for the user's words."""
+    """The fold for `history[:start]`."""
+    usual, most, beside = space
     history, pins = situation.history, situation.pins
     way_back = WITH_RECALL if situation.recall_tool else WITHOUT_RECALL
     way_back = way_back.format(tool=situation.recall_tool, example=f"m{history[0].id[:12]}")
@@ -71,15 +82,30 @@ def compose(
     page.left = min(page.left, max(page.left - (most - usual), usual // 2))
     room = page.room("loaded", usual * K["standing"])
     page.put("loaded", instructions.loaded(record, history, pins, carried, start, room))
-    room = page.room("ledger", max(usual * K["ledger"], min(usual // 2, 900)))
+    room = page.room("ledger", max(usual * K["ledger"], min(usual // 2, K["lmin"])))
     page.put("ledger", ledger(record, start, room))
-    if situation.narrative and (room := page.room("narrative", usual // 5)) > 100:
+    if (
+        situation.narrative
+        and situation.narrative.length >= start
+        and (room := page.room("narrative", usual // 5)) > 100
+    ):
         page.put("narrative", fenced(shortened(situation.narrative.text, "", room - 10)))
-    _fill(page, record, start, situation.focus, int((usual + beside) * K["index"]))
-    return well_formed("\n\n".join([opening, *(page.parts[n] for n in HEADINGS if n in page.parts)]))
+    _fill(
+        page,
+        record,
+        start,
+        situation.focus,
+        int((usual + beside) * K["index"]),
+        economy.least_rate(situation),
+    )
+    return well_formed(
+        "\n\n".join([opening, *(page.parts[n] for n in HEADINGS if n in page.parts)])
+    )
 
 
-def _fill(page: _Page, record: Record, start: int, focus: str, index_tokens: int) -> None:
+def _fill(
+    page: _Page, record: Record, start: int, focus: str, index_tokens: int, least: float
+) -> None:
     written = "\n".join(page.parts.values())
     lines, names = set(telling_lines(written)), set(names_in(written))
     for source in reversed(record.sources):
@@ -88,12 +114,15 @@ def _fill(page: _Page, record: Record, start: int, focus: str, index_tokens: int
         for chunk in current_chunks(source, record.revisions):
             lines |= chunk.lines
             names |= chunk.names
-    need = Need(record)
+    need = Need(record, focus)
     best_first = candidates(record, need, start, max(0, page.left))
     working = WorkingSet(record, lines)
-    working.fill(best_first, page.room("working", page.left) - index_tokens)
+    working.fill(best_first, page.room("working", page.left) - index_tokens, least)
     page.put("working", working.text())
-    page.put("index", index(best_first, need, names | working.names, page.room("index", index_tokens)))
+    index_tokens -= int(K["index"] * (page.left - index_tokens))
+    page.put(
+        "index", index(best_first, need, names | working.names, page.room("index", index_tokens))
+    )
 
 
 def _newest_step(record: Record, tokens: int) -> str:

@@ -12,11 +12,9 @@ class File:
     full_path: str
     reads: Counter[str] = field(default_factory=Counter)
     """How often each stretch was read since the file last changed."""
-    read_at: str = ""
     edits: Counter[str] = field(default_factory=Counter)
     """Calls that set out to change it, by the state of their outcome."""
     last_edit: str = ""
-    touches: int = 0
     touched_step: int = 0
     edited_step: int = 0
     renewed: int = 0
@@ -45,7 +43,6 @@ class Files:
             file.full_path = full
         if len(path) >= len(file.path):
             file.path = path
-        file.touches += 1
         file.touched_step = step
         self.recent.pop(file, None)
         self.recent[file] = None

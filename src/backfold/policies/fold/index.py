@@ -36,7 +36,9 @@ def sightings(best_first: list[Candidate], shown: Set[str], most: int) -> dict[s
 
 def index(best_first: list[Candidate], need: Need, shown: Set[str], tokens: int) -> str:
     seen = sightings(best_first, shown, tokens * WEIGHED_PER_TOKEN)
-    worth = {name: need.of_name(name, s.mass, s.places) / (len(name) + 8) for name, s in seen.items()}
+    worth = {
+        name: need.of_name(name, s.mass, s.places) / (len(name) + 8) for name, s in seen.items()
+    }
     leads: dict[object, str] = {}
     names: defaultdict[object, list[str]] = defaultdict(list)
     for name in sorted(worth, key=worth.__getitem__, reverse=True):

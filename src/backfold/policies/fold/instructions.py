@@ -69,7 +69,11 @@ def _loaded(
         if said.voice == "standing" and said.tokens > SHORT_TOKENS:
             yield said.index, said.address, Loaded("Loaded by a program", said.address, said.words)
     for action in record.actions:
-        if action.use.kind == "instructions" and action.tool not in pins.tools and action.output[200:]:
+        if (
+            action.use.kind == "instructions"
+            and action.tool not in pins.tools
+            and action.output[200:]
+        ):
             title = f"Loaded by {one_line(f'{action.tool} {action.use.subject}', 100)}"
             yield action.index, action.address, Loaded(title, action.address, action.output)
     for index in record.system_indexes:

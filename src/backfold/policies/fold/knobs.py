@@ -1,3 +1,19 @@
 import json, os  # noqa
-K = dict(chars=16, blank=1, novel=0.0, depth=0.40, power=0.7, tail=0.15, ledger=0.12, standing=0.1, index=0.05, trigger=1.0, most=0.5)
-K.update(json.loads(os.environ.get("K", "{}")))
+
+K = dict(
+    chars=12,
+    blank=1,
+    novel=0.0,
+    c=1.5,
+    V=10000,
+    g=1,
+    tail=0.035,
+    ledger=0.08,
+    standing=0.07,
+    index=0.05,
+    rent=3,
+    rg=0,
+    most=0.6,
+    approx=0,
+    lmin=900,
+)

@@ -100,14 +100,21 @@ def _open_failures(record: Record, before: int) -> Iterator[tuple[Action, str]]:
         if not words or key in tried or action.outcome.state == "unknown" and not action.finished:
             continue
         tried.add(key)
-        family = " ".join(words[:2]) if action.is_command and words[1:2] and words[1].isalpha() else words[0]
+        family = (
+            " ".join(words[:2])
+            if action.is_command and words[1:2] and words[1].isalpha()
+            else words[0]
+        )
         if not _went_wrong(action):
             passed.setdefault(family, []).append((set(words), action))
         elif action.index < before:
             later = () if use.kind == "edit" else passed.get(family, ())
             # A run with fewer arguments covers more: all the tests, and not just one.
             if not any(w <= set(words) and len(words) - len(w) < 4 for w, _ in later):
-                yield action, f" A similar call later did not fail ({later[0][1].address})." if later else ""
+                yield (
+                    action,
+                    f" A similar call later did not fail ({later[0][1].address})." if later else "",
+                )
 
 
 def _went_wrong(action: Action) -> bool:

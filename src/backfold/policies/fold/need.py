@@ -3,95 +3,105 @@
 `benchmarks/fit.py` fits the weights on recorded transcripts, from these same functions.
 """
 
-from collections.abc import Iterable
-from itertools import repeat
-from math import exp, log1p
+from collections import Counter
+from collections.abc import Mapping
+from itertools import chain
+from math import exp, log1p, sqrt
 from operator import mul
 
 from backfold.policies.fold import weights
-from backfold.policies.fold.chunks import Chunk
+from backfold.policies.fold.chunks import Chunk, names_in
 from backfold.policies.fold.record import Record
 from backfold.policies.fold.sources import Source
 
+COOLING_STEPS = 15
+"""A name's heat falls to 1/e in this many steps after the agent last wrote it."""
+SEARCH_STEPS = 12
+
 
 class Need:
-    """The features, as they stand at one cut. Their order is that of `weights`."""
+    """The features as they stand at one cut, in the order of `weights`."""
 
-    def __init__(self, record: Record) -> None:
-        self._record, self._usage = record, record.usage
-        self._hot = frozenset[str]().union(*record.usage.lately)
-        self._hottest = frozenset[str]().union(*list(record.usage.lately)[-3:])
-        self._turn = record.user_texts[-1].index if record.user_texts else 0
+    def __init__(self, record: Record, focus: str = "") -> None:
+        self._record = record
+        self._heat: dict[Chunk, float] = {}
+        self._source_heat: dict[Source, float] = {}
+        edits = sum(file.edits.total() for file in record.files.recent)
+        self._editing = log1p(100_000 * edits / (record.chars + 20_000))
+        self._request = focus + "".join(said.words[:4_000] for said in record.requests[-1:])
+        self._sought: dict[str, float] = {}
+
+    def survey(self, shortlist: Mapping[Source, list[Chunk]]) -> None:
+        """Weigh the names in use. One that is in every chunk points to none of them."""
+        record = self._record
+        chunks = list(chain.from_iterable(shortlist.values()))
+        spread = Counter(chain.from_iterable(chunk.names for chunk in chunks))
+        heat = {
+            name: exp((record.written_at[name] - record.step) / COOLING_STEPS) / sqrt(spread[name])
+            for name in spread.keys() & record.written_at.keys()
+        }
+        self._heat = {c: log1p(sum([heat[n] for n in c.names if n in heat])) for c in chunks}
+        self._source_heat = {
+            source: sum(map(self._heat.__getitem__, own)) / (len(own) or 1)
+            for source, own in shortlist.items()
+        }
+        asked = [self._request]
+        asked += [
+            action.use.subject[:500]
+            for action in record.actions[-4 * SEARCH_STEPS :]
+            if action.use.kind == "search" and action.step > record.step - SEARCH_STEPS
+        ]
+        self._sought = {n: 1 / sqrt(spread[n]) for n in spread.keys() & names_in(" ".join(asked))}
 
     def source_features(self, source: Source) -> tuple[float, ...]:
-        now, origin = self._record.step, source.origin
-        file = max(source.files, key=lambda file: file.touched_step, default=None)
-        edits = file.edits.total() if file else 0
+        record, origin, files = self._record, source.origin, source.files
         return (
             1,
-            log1p(now - source.step),
-            log1p(self._record.chars - source.chars_before) - 10,
-            source.index >= self._turn,
-            log1p(len(source.text)) - 7,
+            log1p((record.chars - source.chars_before) / 1_000),
             origin == "written",
             origin == "attempt",
             origin == "call",
             origin == "search",
             origin == "output",
-            origin == "said",
-            origin == "told",
-            log1p(now - file.touched_step) if file else 0,
-            log1p(file.touches) if file else 0,
-            edits > 0,
-            log1p(now - file.edited_step) if file and edits else 0,
-            bool(file and file.name.partition(".")[0] in self._hot),
-            bool(file and file.name.endswith((".md", ".txt", ".rst"))),
-            0 if file else log1p(now - source.step),
-            bool(file and file.altered > source.number),
+            origin in ("said", "told"),
+            bool(files),
+            log1p(record.step - max([file.touched_step for file in files])) if files else 0,
+            source.outdated,
+            log1p(source.repeats),
+            self._editing,
+            any([file.name in self._request for file in files]),
         )
 
-    def chunk_features(self, chunk: Chunk) -> tuple[float, ...]:
-        names, lines, usage = chunk.names, chunk.lines, self._usage
-        some_names, some_lines = len(names) + 2, len(lines) + 1
+    def chunk_features(self, source: Source, chunk: Chunk) -> tuple[float, ...]:
+        names, sought = chunk.names, self._sought
         return (
-            log1p(100 * len(lines) / (chunk.tokens + 10)),
+            log1p(100 * len(chunk.lines) / (chunk.tokens + 10)),
             log1p(100 * len(names) / (chunk.tokens + 10)),
-            len(names & self._hottest) / some_names,
-            len(names & self._hot) / some_names,
-            len(usage.names.keys() & names) / some_names,
-            len(lines & usage.lines) / some_lines,
-            len(lines & usage.repeated_lines) / some_lines,
-            chunk.beside_edit,
+            self._heat[chunk],
+            self._source_heat[source],
+            log1p(sum([sought[name] for name in names if name in sought])),
             chunk.start == 0,
-            chunk.line == 1,
-            log1p(chunk.tokens),
+            log1p(chunk.start / 400),
         )
 
     def name_features(self, name: str, mass: float, places: int) -> tuple[float, ...]:
-        used = self._usage.names.get(name)
+        step = self._record.written_at.get(name)
         return (
             1,
-            log1p(mass * 1e4),
+            log1p(mass * 10_000),
             log1p(places),
-            used is not None,
-            0 if used is None else log1p(self._record.step - used),
-            log1p(self._usage.name_counts.get(name, 0)),
-            log1p(len(name)),
-            name[0].isdigit(),
-            "-" in name,
+            step is not None,
+            0 if step is None else log1p(self._record.step - step),
+            name.islower() and "-" in name and "_" not in name,
         )
 
     def of_source(self, source: Source) -> float:
-        """Uses to come for each token of a typical chunk."""
-        return _rate(weights.SOURCE.values(), self.source_features(source))
+        """Uses to come, for each token of a typical chunk."""
+        return exp(sum(map(mul, weights.SOURCE.values(), self.source_features(source))))
 
-    def of_chunk(self, chunk: Chunk) -> float:
-        """By how much this chunk's rate differs from its source's."""
-        return _rate(weights.CHUNK.values(), self.chunk_features(chunk))
+    def of_chunk(self, source: Source, chunk: Chunk) -> float:
+        """By what factor this chunk's rate differs from its source's."""
+        return exp(sum(map(mul, weights.CHUNK.values(), self.chunk_features(source, chunk))))
 
     def of_name(self, name: str, mass: float, places: int) -> float:
-        return _rate(weights.NAME.values(), self.name_features(name, mass, places))
-
-
-def _rate(fitted: Iterable[float], features: tuple[float, ...]) -> float:
-    return exp(sum(map(mul, fitted, features)))
+        return exp(sum(map(mul, weights.NAME.values(), self.name_features(name, mass, places))))

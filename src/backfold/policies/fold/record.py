@@ -3,31 +3,32 @@
 import re
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from backfold.core.archive import address
 from backfold.core.history import History
 from backfold.core.messages import Call, Media, Message, Result, Text
+from backfold.core.tokens import estimate
 from backfold.policies.fold import shell
-from backfold.policies.fold.chunks import names_in, telling_lines
+from backfold.policies.fold.chunks import names_in
 from backfold.policies.fold.files import File, Files
 from backfold.policies.fold.outcomes import RUNNING, UNANSWERED, Outcome, outcome_of
 from backfold.policies.fold.sources import Origin, Revision, Source
 from backfold.policies.fold.uses import Change, Kind, Use, use_of
 from backfold.policies.fold.voices import Voice, voice_of
-from backfold.core.tokens import estimate
 
-LATELY_STEPS = 12
 _PARTIAL = re.compile(r"more lines|howing lines|truncated|offset|unchanged|omitted", re.IGNORECASE)
+_REMARKS = {"failed": "NOT applied", "unknown": "unconfirmed", "ok": ""}
 
 
 @dataclass(slots=True, eq=False)
 class Action:
     """One call, with its result."""
 
-    number: int
     index: int
     step: int
+    request: int
+    """How many messages the user had typed by then."""
     tool: str
     use: Use
     is_command: bool
@@ -41,39 +42,23 @@ class Action:
     def finished(self) -> bool:
         return self.outcome not in (UNANSWERED, RUNNING)
 
+    @property
+    def title(self) -> str:
+        return self.use.subject if self.is_command else f"{self.tool} {self.use.subject}"
+
 
 @dataclass(slots=True, eq=False)
 class Said:
     """A text block in the user's role, or a reply that ended a turn."""
 
     index: int
+    request: int
     address: str
     text: str
     voice: Voice = "typed"
     words: str = ""
     """The text without what a program wrapped around it."""
     tokens: int = 0
-
-
-@dataclass(slots=True)
-class Usage:
-    """The names and lines that the agent and the user have themselves written."""
-
-    names: dict[str, int] = field(default_factory=dict)
-    """The step at which each was last written."""
-    name_counts: dict[str, int] = field(default_factory=dict)
-    lines: set[str] = field(default_factory=set)
-    repeated_lines: set[str] = field(default_factory=set)
-    lately: deque[frozenset[str]] = field(default_factory=lambda: deque(maxlen=LATELY_STEPS))
-
-    def add(self, text: str, step: int) -> None:
-        names, lines = names_in(text), telling_lines(text)
-        self.lately.append(names)
-        self.names.update(dict.fromkeys(names, step))
-        for name in names:
-            self.name_counts[name] = self.name_counts.get(name, 0) + 1
-        self.repeated_lines |= lines & self.lines
-        self.lines |= lines
 
 
 class Record:
@@ -86,57 +71,66 @@ class Record:
         self.actions: list[Action] = []
         self.plans: list[Action] = []
         self.user_texts: list[Said] = []
+        self.requests: list[Said] = []
+        """Those that the user typed."""
         self.conclusions: list[Said] = []
         self.system_indexes: list[int] = []
         self.sources: list[Source] = []
         self.files = Files()
         self.revisions: dict[str, list[Revision]] = {}
         """By the file's bare name."""
-        self.usage = Usage()
-        self.clock = 0
-        """Ticks for each source and revision, to order them within one message too."""
+        self.written_at: dict[str, int] = {}
+        """The step at which the agent or the user last wrote each name."""
+        self._clock = 0
         self._waiting: dict[str, deque[Action]] = {}
+        self._calls: dict[str, Source] = {}
 
     def catch_up(self, history: History, stop: int) -> None:
         for index, message in enumerate(history[self.length : stop], self.length):
             if message.role == "system":
                 self.system_indexes.append(index)
             elif message.role == "assistant":
-                self._reply(index, message, joined=history[index - 1].role == "assistant")
+                self._reply(index, message, bool(index) and history[index - 1].role == "assistant")
             else:
                 self._input(index, message)
             self.length = index + 1
-            self.chars += sum(len(part.text) for part in message.parts if not isinstance(part, Media))
+            self.chars += sum(len(p.text) for p in message.parts if not isinstance(p, Media))
 
     def _reply(self, index: int, message: Message, joined: bool) -> None:
         if not joined:
-            self.step += 1
+            for unanswered in self._waiting.values():
+                for action in unanswered:
+                    self._result(action.index, action)
             self._waiting.clear()
+            self.step += 1
         elif message.calls and self.conclusions and self.conclusions[-1].index == index - 1:
             self.conclusions.pop()
         written = [text := message.text]
         if text.strip():
-            self._source("said", index, address(message), text, "Your words")
+            self._source("said", index, address(message), text, "What you said")
             if not message.calls:
-                self.conclusions.append(Said(index, address(message), text))
+                self.conclusions.append(Said(index, len(self.requests), address(message), text))
         for number, part in enumerate(message.parts):
             if isinstance(part, Call):
                 use = self._call(index, part, address(message, number))
                 written += (use.text, *use.reads)
                 written += (t for c in use.changes for t in (c.path, c.old, c.new) if t)
-        self.usage.add("\n".join(written), self.step)
+        self.written_at.update(dict.fromkeys(names_in("\n".join(written)), self.step))
 
     def _call(self, index: int, call: Call, where: str) -> Use:
         use = use_of(call, self.kinds)
         is_command = use.kind == "shell"
         use = shell.with_files(use) if is_command else use
-        number = len(self.actions)
-        action = Action(number, index, self.step, call.name, use, is_command, where, where)
+        request = len(self.requests)
+        action = Action(index, self.step, request, call.name, use, is_command, where, where)
         self.actions.append(action)
         self._waiting.setdefault(call.id, deque()).append(action)
         if use.text and use.kind != "plan":
             title = "Commands you ran" if is_command else f"What you gave {call.name}"
-            self._source("call", index, where, use.text, title)
+            source = self._source("call", index, where, use.text, title)
+            if earlier := self._calls.get(use.text):
+                earlier.repeated, source.repeats = True, earlier.repeats + 1
+            self._calls[use.text] = source
         return use
 
     def _input(self, index: int, message: Message) -> None:
@@ -144,9 +138,14 @@ class Record:
             where = address(message, number)
             if isinstance(part, Text) and part.text.strip():
                 voice, words = voice_of(part.text)
-                self.user_texts.append(Said(index, where, part.text, voice, words, estimate(words)))
-                self.usage.add(part.text[:2_000], self.step)
-                self._source("told", index, where, part.text, "From the user's side")
+                request = len(self.requests) + (voice == "typed")
+                said = Said(index, request, where, part.text, voice, words, estimate(words))
+                self.user_texts.append(said)
+                if voice == "typed":
+                    self.requests.append(said)
+                    self.written_at.update(dict.fromkeys(names_in(words[:2_000]), self.step))
+                if len(part.text) > 1_000:
+                    self._source("told", index, where, part.text, "From messages to you")
             elif isinstance(part, Result) and (waiting := self._waiting.get(part.call_id)):
                 action = waiting.popleft()
                 action.address, action.output = where, part.text
@@ -159,19 +158,17 @@ class Record:
             self.plans.append(action)
         for change in use.changes:
             self._change(action, change)
+        if not action.output.strip() or (use.kind in ("edit", "plan") and not failed):
+            return
         files = () if failed else tuple(self._touch(path, action) for path in use.reads)
         for file in files:
             file.reads[use.subject] += 1
-            file.read_at = action.address
-        if not action.output.strip() or (use.kind in ("edit", "plan") and not failed):
-            return
         origin: Origin = "read" if files else "search" if use.kind == "search" else "output"
-        title = f"Output of {use.subject if action.is_command else f'{action.tool} {use.subject}'}"
+        title = "" if use.kind == "read" and files else f"Output of {action.title[:600]}"
         source = self._source(origin, index, action.address, action.output, title)
         source.files, source.first_line = files, use.first_line
         source.remark = action.outcome.words if failed else ""
-        if use.kind == "read" and files:
-            source.title = ""
+        if not title:
             if use.whole and not _PARTIAL.search(action.output[:120] + action.output[-700:]):
                 files[0].renewed = source.number
             else:
@@ -184,33 +181,33 @@ class Record:
         file.edits[state] += 1
         file.edited_step = self.step
         file.last_edit = "the last failed" if state == "failed" else ""
-        if change.old is None and change.new is None and state != "failed":
-            file.last_edit = "then moved, removed or overwritten"
         source = None
         if change.new and change.new.strip():
             origin: Origin = "attempt" if state == "failed" else "written"
             source = self._source(origin, action.index, action.call_address, change.new, "")
             source.files, source.first_line = (file,), int(change.old is None)
-            source.remark = {"failed": "NOT applied", "unknown": "unconfirmed", "ok": ""}[state]
+            source.remark = _REMARKS[state]
         if state == "failed":
             return
         file.reads.clear()
-        self.clock += source is None
+        self._clock += source is None
         if change.old is None:
-            file.renewed = self.clock
+            file.renewed = self._clock
+            if change.new is None:
+                file.last_edit = "last moved, removed or overwritten"
         elif change.old:
             self._revise(file, change, source)
         elif change.new is None:
-            file.altered = self.clock
+            file.altered = self._clock
 
     def _touch(self, path: str, action: Action) -> File:
         return self.files.touch(path, action.use.folder, self.step)
 
     def _revise(self, file: File, change: Change | None, source: Source | None) -> None:
-        self.revisions.setdefault(file.name, []).append(Revision(self.clock, file, change, source))
+        self.revisions.setdefault(file.name, []).append(Revision(self._clock, file, change, source))
 
     def _source(self, origin: Origin, index: int, where: str, text: str, title: str) -> Source:
-        self.clock += 1
-        source = Source(self.clock, origin, index, self.step, self.chars, where, text, title)
+        self._clock += 1
+        source = Source(self._clock, origin, index, self.chars, where, text, title)
         self.sources.append(source)
         return source

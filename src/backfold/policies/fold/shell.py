@@ -38,7 +38,7 @@ def with_files(use: Use) -> Use:
     alone = len(reads) == 1 and sum(pipeline[0][0] != "cd" for pipeline in pipelines) == 1
     if alone and not changes:
         whole = len(pipelines[-1]) == 1 and pipelines[-1][0][0] in ("cat", "nl", "bat")
-        return Use("read", use.subject, "", folder, tuple(reads), first_line, whole)
+        return Use("read", use.subject, use.text, folder, tuple(reads), first_line, whole)
     looks = not changes and all(_only_looks(pipeline[0]) for pipeline in pipelines)
     return replace(
         use,

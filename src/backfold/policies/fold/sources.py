@@ -20,7 +20,6 @@ class Source:
     number: int
     origin: Origin
     index: int
-    step: int
     chars_before: int
     address: str
     text: str
@@ -29,6 +28,9 @@ class Source:
     files: tuple[File, ...] = ()
     first_line: int = 0
     remark: str = ""
+    repeats: int = 0
+    """For a call: how often the very same was made before."""
+    repeated: bool = False
     near_line: int = 0
     """For an edit: about where it went, once the text that it replaced has been found."""
     chunks: list[Chunk] | None = None
@@ -37,7 +39,12 @@ class Source:
 
     @property
     def void(self) -> bool:
-        return any(file.renewed > self.number for file in self.files)
+        return self.repeated or any([file.renewed > self.number for file in self.files])
+
+    @property
+    def outdated(self) -> bool:
+        """A later command changed its file, and did not say how."""
+        return any([file.altered > self.number for file in self.files])
 
 
 @dataclass(slots=True, eq=False)
@@ -100,7 +107,7 @@ def _revised(source: Source, chunks: list[Chunk], revisions: list[Revision]) -> 
             if spans and revision.source and not revision.source.near_line:
                 revision.source.near_line = _line_at(chunks, spans[0][0]) or source.near_line
         for span in spans:
-            chunks = [rest for c in chunks for rest in _without(c, span, bool(revision.change))]
+            chunks = [rest for c in chunks for rest in _without(c, span)]
     return chunks
 
 
@@ -131,12 +138,12 @@ def _read_again(chunks: list[Chunk], revision: Revision) -> Iterator[Span]:
             yield chunk.start, chunk.stop
 
 
-def _without(chunk: Chunk, span: Span, edited: bool) -> Iterator[Chunk]:
+def _without(chunk: Chunk, span: Span) -> Iterator[Chunk]:
     if span[1] <= chunk.start or chunk.stop <= span[0]:
         yield chunk
         return
     for start, stop in ((chunk.start, span[0]), (span[1], chunk.stop)):
-        if start < stop and (rest := chunk.cut(start, stop, beside_edit=edited)).text.strip():
+        if start < stop and (rest := chunk.cut(start, stop)).text.strip():
             yield rest
 
 

@@ -1,8 +1,8 @@
 """The tail: the newest steps, as they were. Only the very newest is ever shortened."""
 
-from backfold.core.archive import address
+from backfold.core.archive import address, pieces
 from backfold.core.budgets import Budgets
-from backfold.core.messages import Call, Media, Opaque, Part, Result, step_start
+from backfold.core.messages import Call, Media, Message, Opaque, Part, Result, step_start
 from backfold.core.policy import Situation
 from backfold.core.rows import Row, kept
 from backfold.core.tokens import Meter
@@ -55,7 +55,7 @@ def fitted(rows: list[Row], tokens: int, meter: Meter) -> list[Row]:
     for (position, number), size in sizes.items():
         if size > most:
             row = rows[position]
-            text = _within(row.message.parts[number], address(row.source, number), most, meter)
+            text = _within(row.source, number, most, meter)
             rows[position] = row.edited({number: text}, "too large for the request")
     return rows
 
@@ -74,7 +74,7 @@ def lightened(rows: list[Row], budgets: Budgets, meter: Meter) -> list[Row]:
             last_and_fits = count == 1 and chars <= budgets.max_chars * 0.9
             if light or last_and_fits or not (media := _media(part)):
                 continue
-            stub = _media_stub(media[0], address(row.source, number))
+            stub = _media_stub(row.source, media)
             text = f"{part.text}\n{stub}".lstrip("\n") if isinstance(part, Result) else stub
             rows[position] = rows[position].edited({number: text}, "too many bytes of media")
             chars, count = chars - sum(len(each.text) for each in media), count - len(media)
@@ -88,14 +88,17 @@ def _recent_rows(situation: Situation) -> list[Row]:
         start = max(0, len(history) - min(MAX_ROWS, len(view) + 100))
         return kept(history, step_start(history, start))
     notes = [n for n, row in enumerate(view) if row.index is None and not row.spliced]
-    rows = view[notes[-1] + 1 if notes else 0 :] or kept(history, step_start(history, -1 + len(history)))
+    rows = view[notes[-1] + 1 if notes else 0 :] or kept(
+        history, step_start(history, -1 + len(history))
+    )
     return [row if row.index is None else Row(row.source, row.index) for row in rows]
 
 
-def _within(part: Part, where: str, tokens: int, meter: Meter) -> str:
+def _within(message: Message, number: int, tokens: int, meter: Meter) -> str:
+    part, where = message.parts[number], address(message, number)
+    stubs = [_media_stub(message, media)] if (media := _media(part)) else []
     if isinstance(part, Media):
-        return _media_stub(part, where)
-    stubs = [_media_stub(media, where) for media in _media(part)[:1]]
+        return stubs[0]
     notable = ALARM if isinstance(part, Result) else RULE
     text = shortened(part.text, where, tokens - STUB_TOKENS * len(stubs), notable, meter.text)
     return "\n".join([text, *stubs])
@@ -113,5 +116,8 @@ def _media(part: Part) -> tuple[Media, ...]:
     return (part,) if isinstance(part, Media) else ()
 
 
-def _media_stub(media: Media, where: str) -> str:
-    return f"[The {media.kind} here was archived as {where}.]"
+def _media_stub(message: Message, media: tuple[Media, ...]) -> str:
+    first, last = (address(message, pieces(message).index(media[n])) for n in (0, -1))
+    if first == last:
+        return f"[The {media[0].kind} here was archived as {first}.]"
+    return f"[The {len(media)} attachments here were archived as {first} to {last}.]"

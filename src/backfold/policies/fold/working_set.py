@@ -10,10 +10,10 @@ from backfold.core.secrets import masked
 from backfold.core.tokens import estimate
 from backfold.policies.fold.chunks import TELLING_CHARS, Chunk
 from backfold.policies.fold.files import File
+from backfold.policies.fold.knobs import K
 from backfold.policies.fold.need import Need
 from backfold.policies.fold.record import Record
 from backfold.policies.fold.sources import Source, current_chunks, shows_replaced_text
-from backfold.policies.fold.knobs import K
 
 MAX_SOURCES = 1_500
 """How far back sources are scored, so that a cut's cost follows the window and not the history."""
@@ -34,16 +34,19 @@ def candidates(record: Record, need: Need, before: int, tokens: int) -> list[Can
     sources = [s for s in record.sources[-MAX_SOURCES:] if s.index < before]
     rated = [(0 if s.void else need.of_source(s), s) for s in sources]
     rated.sort(key=lambda pair: -pair[0])
-    found, chars = [], tokens * K["chars"]
+    shortlist, chars = [], tokens * K["chars"]
     for rate, source in rated:
         if chars <= 0 or not rate:
             source.chunks = None
             continue
-        chunks = current_chunks(source, record.revisions)
+        shortlist.append((rate, source, current_chunks(source, record.revisions)))
         chars -= min(len(source.text), tokens * 4)
+    need.survey({source: chunks for _, source, chunks in shortlist})
+    found = []
+    for rate, source, chunks in shortlist:
         frame = (EXCERPT_FRAME + ADDRESS_TOKENS * (1 if source.files else 2)) / max(1, len(chunks))
         found += [
-            Candidate(rate * need.of_chunk(c) * c.tokens / (c.tokens + frame), source, c)
+            Candidate(rate * need.of_chunk(source, c) * c.tokens / (c.tokens + frame), source, c)
             for c in chunks
         ]
     found.sort(key=attrgetter("rate"), reverse=True)
@@ -58,9 +61,9 @@ class WorkingSet:
         self._titles: set[File | str] = set()
         self.names: set[str] = set()
 
-    def fill(self, best_first: list[Candidate], tokens: int) -> None:
+    def fill(self, best_first: list[Candidate], tokens: int, least_rate: float = 0) -> None:
         for candidate in best_first:
-            if tokens < 2 * EXCERPT_FRAME:
+            if tokens < 2 * EXCERPT_FRAME or candidate.rate < least_rate:
                 return
             source, chunk = candidate.source, candidate.chunk
             if chunk.tokens > tokens and chunk.lines.isdisjoint(self._lines):
@@ -155,6 +158,6 @@ def _label(source: Source, line: int, continued: bool) -> str:
         return place if line else "further on"
     verb = {"read": "read ", "written": "you wrote ", "attempt": "you tried "}
     words = [place, verb.get(source.origin, "") + source.address, source.remark]
-    if any(file.altered > source.number for file in source.files):
+    if source.outdated:
         words.append("OUTDATED: the file has changed since")
     return ", ".join(filter(None, words))
