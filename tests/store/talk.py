@@ -53,12 +53,17 @@ def addresses(request):
     return sorted(set(re.findall(r"\bm[0-9a-f]{12}\b", json.dumps(request).replace("\\n", " "))))
 
 
+def shown_by(prepared):
+    """Every address that a step gave out, to the model or to the caller."""
+    left = [fate.address for fate in prepared.fates() if fate.outcome != "kept"]
+    return addresses([prepared.request, left])
+
+
 def assert_sound(prepared, reader):
     """The request is valid, and `reader` can recall all that it points to or leaves out."""
     assert problems(prepared.request, "chat") == []
-    shown = addresses(prepared.request)
-    assert shown
-    for address in shown:
+    assert prepared.changed
+    for address in addresses(prepared.request):
         assert reader.recall(address)
     for fate, message in zip(prepared.fates(), prepared.step.source.items, strict=True):
         if fate.outcome != "kept":

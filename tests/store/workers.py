@@ -16,7 +16,7 @@ from itertools import count
 from backfold import Compactor, StoreError
 from backfold.core.archive import Query
 from backfold.session import Session
-from tests.store.talk import WINDOW, SummaryOnly, addresses, body, step, talk
+from tests.store.talk import WINDOW, SummaryOnly, body, shown_by, step, talk
 
 
 def forked(work, *arguments):
@@ -45,7 +45,7 @@ def cut_for_ever(say, compactor, round):
     db.transaction = announced
     say("cutting")
     for number in count():
-        say(addresses(compactor.prepare(body(talk(f"topic{round}x{number}", 14))).request))
+        say(shown_by(compactor.prepare(body(talk(f"topic{round}x{number}", 14)))))
 
 
 def killed(store, rounds=200):
@@ -105,10 +105,10 @@ def full(store):
     compactor, shown = Compactor(WINDOW, store=store), []
     for number in range(100):
         try:
-            shown += addresses(compactor.prepare(body(talk(f"topic{number}"))).request)
+            shown += shown_by(compactor.prepare(body(talk(f"topic{number}"))))
         except StoreError as error:
             resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
-            shown += addresses(compactor.prepare(body(talk(f"topic{number}"))).request)
+            shown += shown_by(compactor.prepare(body(talk(f"topic{number}"))))
             return {"error": str(error), "shown": shown, "stored": number + 1}
     return None
 

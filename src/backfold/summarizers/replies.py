@@ -42,7 +42,7 @@ def summary_in(reply: object) -> str:
     """The text of a string, a `Reply`, or a provider's response as a dict or an SDK object."""
     try:
         text, stop = (reply, "") if isinstance(reply, str) else _opened(reply)
-    except (TypeError, LookupError):
+    except (TypeError, LookupError, RecursionError):
         raise SummaryError("the reply was not a model's response") from None
     if text.lstrip().startswith("<think>"):  # Local servers leave reasoning in the text.
         _, closed, text = text.partition("</think>")
@@ -81,10 +81,7 @@ def _opened(reply: object) -> tuple[str, str]:
 def _blocks(content: Any) -> list[Any]:
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
-    return [
-        block
-        for item in content
-        for block in (
-            attribute(item, "content") if attribute(item, "type") == "message" else [item]
-        )
-    ]
+    if isinstance(content, list):
+        return [block for each in content for block in _blocks(each)]
+    is_message = attribute(content, "type") == "message"
+    return _blocks(attribute(content, "content")) if is_message else [content]

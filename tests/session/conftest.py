@@ -1,0 +1,1 @@
+from tests.store.conftest import file, postgres, postgres_url, store  # noqa: F401
