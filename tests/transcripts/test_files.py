@@ -30,6 +30,7 @@ WAYS = {
     "old Mac": lambda text: text.replace("\n", "\r").encode(),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
     "no last newline": lambda text: text.rstrip().encode(),
+    "comment": lambda text: f"// From a gist\n{json.dumps(parsed(text), indent=2)}".encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
     "jq": lambda text: "\n".join(json.dumps(r, indent=2) for r in parsed(text)).encode(),
     "jq -s": lambda text: json.dumps(parsed(text), indent=2).encode(),
@@ -53,6 +54,12 @@ def test_however_it_was_saved_it_reads_the_same(agent, way, path):
     assert load(path) == clean
 
 
+@pytest.mark.parametrize("words", ["é", "naïve → 🙂 " + "x" * 300, "数据\\🙂\u2028"])
+def test_text_in_any_script_survives_however_the_file_is_divided(words, path):
+    body = {"messages": [{"role": "user", "content": words * 5_000}]}
+    assert load(saved(path.parent, body)).body == body
+
+
 def test_a_file_cut_off_at_any_byte_gives_its_whole_lines(path):
     entries = sessions.pi()
     start, whole = len(dumped(entries[:-2]).encode()), dumped(entries[:-1]).encode()
@@ -66,6 +73,7 @@ def test_a_file_cut_off_at_any_byte_gives_its_whole_lines(path):
     ("contents", "cause"),
     [
         (b"", "it is empty"),
+        (dumped(sessions.pi())[:-1].encode() + b",\n", "line 9 is not valid JSON"),
         (dumped(sessions.pi()).replace('"e3"', "e3", 1).encode(), "line 5 is not valid JSON"),
         (dumped(sessions.opencode())[:-40].encode(), "being written"),
         (dumped(sessions.pi()).encode("cp1252", "replace"), "Save it as UTF-8"),

@@ -1,5 +1,6 @@
 """Reading a session from the files of an agent, recognised by what they hold."""
 
+import gc
 from pathlib import Path
 from typing import Protocol
 
@@ -60,12 +61,17 @@ def load(source: str | Path) -> Transcript:
     """Read a file, gzipped or not, or a session's folder. `-` is standard input."""
     path = None if source == "-" else Path(source)
     name = (path.name or path.resolve().name) if path else "standard input"
+    collecting = gc.isenabled()
+    gc.disable()  # JSON has no cycles, and looking for them takes a third of a large file's time.
     try:
         return _load(path, name)
     except BackfoldError as error:
         raise type(error)(f"Cannot read {source if path else name}: {error}") from None
     except OSError as error:
         raise FormatError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _load(path: Path | None, name: str) -> Transcript:

@@ -47,7 +47,7 @@ def _converted(block: Any) -> Iterator[Json]:
         yield text_block(block if isinstance(block, str) else to_json(block))
     elif block.get("type") in _NOT_CONTENT:
         return
-    elif isinstance(block.get("text"), str):
+    elif "text" in block and isinstance(block["text"], str | None):
         yield from [text_block(block["text"])] if block["text"] else []
     elif block.get("type") == "file" and isinstance(block.get("content"), str):
         yield text_block(f"[{block.get('path')}]\n{block['content']}")

@@ -1,12 +1,12 @@
 """From a path to JSON records: one for a document, one a line, or one an element of a list."""
 
+import codecs
 import gzip
 import io
 import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,8 +18,10 @@ from backfold.core.messages import Json
 
 MAX_MARKS = 100 * MAX_MESSAGES
 """Commas, opening brackets and line ends. Each can cost an object, so bytes alone cap no memory."""
-CHUNK = 2**20
-_SPACE = re.compile(r"\s*")
+CHUNK, PIECE = 2**20, 2**12
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_ASTRAL = re.compile(r"[^\0-\uffff]+")
+_GAP = re.compile(r"(?:\s++|//[^\n]*+)*+")
 _DECODER = json.JSONDecoder()
 
 
@@ -51,7 +53,7 @@ def read(path: Path | None) -> Source:
     """The records in a file, gzipped or not, or on standard input."""
     notes: list[str] = []
     try:
-        values = _values(path, notes)
+        values = _values("".join(_pieces(_contents(path))), notes)
     except UnicodeError as error:
         raise FormatError(f"it is not Unicode text ({error}). Save it as UTF-8.") from None
     except RecursionError:
@@ -106,53 +108,44 @@ def _drained(stream: Any) -> bytes:
     return buffer.getvalue()
 
 
-def _values(path: Path | None, notes: list[str]) -> list[Any]:
-    raw = io.BytesIO(_contents(path))
-    stream = io.TextIOWrapper(raw, json.detect_encoding(raw.getvalue()))
-    lines = _lines(stream, notes)
-    values = []
-    for number, line in lines:
+def _pieces(data: bytes) -> list[str]:
+    """The text, with wide characters as JSON escapes, since one emoji would quadruple its memory.
+
+    The decoder is never told that the text has ended, so a half-written character is left out.
+    """
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(data))()
+    pieces = []
+    for start in range(0, len(data), PIECE):
+        if not (piece := decoder.decode(data[start : start + PIECE])).isascii():
+            wide = _NOT_ASCII if len(piece) > 0.9 * PIECE else _ASTRAL
+            piece = wide.sub(lambda run: json.dumps(run[0])[1:-1], piece)
+        pieces.append(piece)
+    return pieces
+
+
+def _values(text: str, notes: list[str]) -> list[Any]:
+    """One JSON value after another, whether each has a line or is indented over many."""
+    values: list[Any] = []
+    at = 0
+    while (gap := _GAP.match(text, at)) and (start := gap.end()) < len(text):
         try:
-            values.append(json.loads(line))
+            value, at = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            line = text.count("\n", 0, start) + 1 if values else error.lineno
+            if not (values and _is_unfinished(text[start:], error.pos - start)):
+                raise FormatError(
+                    f"line {line:,} is not valid JSON ({error.msg.removesuffix(' at')}). Mend "
+                    "that line or, if the file was being written, try again."
+                ) from None
+            notes.append(f"Line {line:,} is unfinished and was left out.")
+            break
         except ValueError as error:
-            if not values:  # Not a record a line, so indented JSON.
-                stream.seek(0)
-                with stream:
-                    text = stream.read()
-                return list(_documents(text))
-            if next(lines, None):
-                raise _not_json(error, number) from None
-            notes.append(f"Line {number:,} is unfinished and was left out.")
+            raise FormatError(f"it holds a vast number ({error}). Make it a string.") from None
+        values.append(value)
     return values
 
 
-def _lines(stream: io.TextIOWrapper, notes: list[str]) -> Iterator[tuple[int, str]]:
-    number = 0
-    try:
-        for number, line in enumerate(stream, 1):
-            if not (line.isspace() or line.startswith("//")):
-                yield number, line
-    except UnicodeDecodeError as error:
-        if not number or error.reason not in ("unexpected end of data", "truncated data"):
-            raise
-        notes.append(f"Line {number + 1:,} is unfinished and was left out.")
-
-
-def _documents(text: str) -> Iterator[Any]:
-    at = 0
-    while (space := _SPACE.match(text, at)) and space.end() < len(text):
-        try:
-            value, at = _DECODER.raw_decode(text, space.end())
-        except ValueError as error:
-            raise _not_json(error, getattr(error, "lineno", 1)) from None
-        yield value
-
-
-def _not_json(error: ValueError, line: int) -> FormatError:
-    problem = str(error)
-    if isinstance(error, json.JSONDecodeError):
-        problem = f"{error.msg.removesuffix(' at')} at column {error.colno:,}"
-    return FormatError(
-        f"line {line:,} is not valid JSON ({problem}). Mend that line or, if the file was "
-        "being written, try again."
-    )
+def _is_unfinished(rest: str, fault: int) -> bool:
+    """Whether this is a last line that stops short. One that is wrong before its end is not."""
+    line = rest.rstrip()
+    return "\n" not in line and ("\n" not in rest or fault >= len(line))
