@@ -23,9 +23,10 @@ def lowered(situation, messages):
         yield from [run] if role == "user" else ([message] for message in run)
 
 
-def portable_count(situation, messages):
+def portable_count(situation, messages=None):
     """The counter that stood in for a tokenizer when the vectors were recorded."""
     total = 0
+    messages = [row.message for row in situation.rows] if messages is None else messages
     for run in lowered(situation, messages):
         chars = sum(len(part.text) for message in run for part in message.parts)
         total += 4 + ceil((chars + sum(len(call.name) for call in run[0].calls)) / 4)

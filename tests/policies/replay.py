@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import tests.conftest  # noqa: F401  It tells the tokenizer where its vocabulary is.
-from backfold import Compactor
+from backfold import BudgetError, Compactor
 from backfold.policies import POLICIES
 from tests.support import formats, validators
 from tests.support.shared import CORPUS, load_chat
@@ -41,7 +41,10 @@ def replay(chat, policy, summarizer, window, format="chat"):
     settings = {"reserve": RESERVE, "policy": policy, "format": format, "summarizer": summarizer}
     with Compactor(window, **settings) as compactor:
         for number, body in enumerate(formats.steps(formats.convert(chat, format), format)):
-            prepared = compactor.prepare(body)
+            try:
+                prepared = compactor.prepare(body)
+            except BudgetError as error:
+                return counts, [*faults, f"request {number}: {error}"]
             size = validators.size(prepared.request, format)
             found = validators.problems(prepared.request, format) if prepared.changed else []
             found += [f"{size:,} tokens"] if size > window - RESERVE else []

@@ -1,6 +1,7 @@
 """What holds under every ported policy, judged at the request that the model receives."""
 
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -84,6 +85,20 @@ def test_ragged_histories_stay_valid_stable_and_survive_a_restart(policy, seed, 
                 assert prepared.request[key][: len(previous)] == previous
             previous = prepared.request[key][:-3]
     assert cuts
+
+
+@pytest.mark.parametrize("policy", PORTED)
+def test_a_turn_in_progress_still_opens_with_its_signed_thinking(policy):
+    messages = [*turns(7), *turns(1, 7, steps=14)[:-1]]
+    for before, message in pairwise(messages):
+        if before["role"] == "user":
+            message["reasoning_content"] = "First I read."
+    body = formats.convert(chat(messages, model="claude-sonnet-4-5"), "anthropic")
+    body["thinking"] = {"type": "enabled", "budget_tokens": 1_024}
+    compactor = Compactor(WINDOW, policy=policy, format="anthropic", summarizer=Scribe())
+    prepared = compactor.prepare(body)
+    assert validators.problems(body, "anthropic") == [] and prepared.compacted
+    assert validators.problems(prepared.request, "anthropic") == []
 
 
 @pytest.mark.parametrize("policy", [name for name in SUMMARISING if name != "cline"])

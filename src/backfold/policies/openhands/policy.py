@@ -67,7 +67,7 @@ class OpenHands:
 
     def plan(self, situation: Situation) -> Planning | None:
         size = sum(ported.per_row(situation, "openhands events", event_count))
-        tokens = count(situation, [row.message for row in situation.rows])
+        tokens = count(situation)
         pressed = self.pressures(situation, size + bool(situation.frame.system), tokens)
         return self._condense(situation) if pressed and not ported.just_cut(situation) else None
 
@@ -145,10 +145,12 @@ class OpenHands:
         raise failure
 
 
-def count(situation: Situation, messages: Sequence[Message]) -> int:
-    """OpenHands asks a tokenizer. The engine's counter stands in for it."""
-    meter = situation.meter
-    return meter.measure(situation.frame.weight + sum(weigh(m, meter.count) for m in messages))[0]
+def count(situation: Situation, messages: Sequence[Message] | None = None) -> int:
+    """By default of the whole view. The engine's counter stands in for OpenHands' tokenizer."""
+    meter, weight = situation.meter, situation.view.load.weight
+    if messages is not None:
+        weight = sum(weigh(message, meter.count) for message in messages)
+    return meter.measure(situation.frame.weight + weight)[0]
 
 
 def _condensation(
