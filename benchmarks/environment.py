@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -40,7 +41,8 @@ def enter():
 def set_up():
     """The environment's interpreter, installed first if the requirements have changed."""
     python, stamp = str(BIN / "python"), HOME / "installed.txt"
-    wanted = REQUIREMENTS.read_text()
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = "\n".join([REQUIREMENTS.read_text(), *project["dependencies"]])
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Installing the peers in {HOME.relative_to(ROOT)} ...", file=sys.stderr)
         subprocess.run([_new_enough_python(), "-m", "venv", HOME], check=True)

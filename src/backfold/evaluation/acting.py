@@ -28,10 +28,11 @@ class Model:
 
     def answer(self, messages: list[Json], tools: list[Json]) -> Message:
         key = os.environ.get(KEY_VARIABLE, "").strip()
+        body = {"messages": messages, "tools": tools, "tool_choice": "required"}
         try:
             response = httpx2.post(
                 f"{self.url.rstrip('/')}/chat/completions",
-                json={"model": self.name, "messages": messages, "tools": tools},
+                json={"model": self.name, **body},
                 headers={"authorization": f"Bearer {key}"} if key else {},
                 timeout=httpx2.Timeout(REPLY_SECONDS, connect=10),
             )

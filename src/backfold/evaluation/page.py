@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from backfold.evaluation.comparison import Comparison, missed_range, missed_shares
 from backfold.evaluation.replay import KINDS
 
-WIDTH, HEIGHT, LABEL_HEIGHT, LABEL_REACH = 560, 280, 15, 110
+WIDTH, HEIGHT, LABEL_HEIGHT, LABEL_REACH = 600, 320, 15, 90
 
 
 @dataclass(slots=True)
@@ -28,15 +28,15 @@ def page(comparison: Comparison) -> str:
     )
     totals, priced = comparison.totals, comparison.priced_as
     bills = {name: s.money if priced else s.billed / 1e6 for name, s in totals.items()}
-    across = _ticks(max(bills.values()))
+    across = _ticks(0.95 * min(bills.values()), max(bills.values()))
     plots = []
     for kind in KINDS:
         shares = {name: missed_shares(score, kind) for name, score in totals.items()}
-        up = _ticks(max(worst for _, worst in shares.values()))
+        up = _ticks(0, max(worst for _, worst in shares.values()))
         points = [
             _Point(
                 name,
-                WIDTH * bills[name] / across[-1],
+                WIDTH * (bills[name] - across[0]) / (across[-1] - across[0]),
                 HEIGHT * (1 - shares[name][0] / up[-1]),
                 HEIGHT * (1 - shares[name][1] / up[-1]),
                 f"{missed_range(score, kind)}% missed for {comparison.bill(score)}",
@@ -49,12 +49,12 @@ def page(comparison: Comparison) -> str:
     )
 
 
-def _ticks(most: float) -> list[float]:
-    """Round, even steps from 0 to just past `most`."""
-    rough = (most or 1) / 5
+def _ticks(least: float, most: float) -> list[float]:
+    """Round, even steps from `least` or below to just past `most`."""
+    rough = (most - least or 1) / 6
     magnitude = 10.0 ** floor(log10(rough))
     step = next(n * magnitude for n in (1, 2, 5, 10) if n * magnitude >= rough)
-    return [n * step for n in range(floor((most or 1) / step) + 2)]
+    return [n * step for n in range(floor(least / step), floor(most / step) + 2)]
 
 
 def _labelled(points: list[_Point]) -> list[_Point]:
