@@ -30,12 +30,14 @@ STRANDS = ROOT / ".cache" / "strands"
 """Apart from the peers, since it needs an older `mcp`."""
 
 
-def set_up():
-    python = environment.set_up()
-    if not (STRANDS / "strands").exists():
-        install = [python, "-m", "pip", "install", "-q", "--target", STRANDS]
+def interpreters():
+    """The one that has each framework."""
+    peers, strands = environment.set_up(), STRANDS / "bin" / "python"
+    if not any(STRANDS.glob("lib/*/site-packages/strands")):
+        subprocess.run([sys.executable, "-m", "venv", STRANDS], check=True)
+        install = [strands, "-m", "pip", "install", "-q", "-e", ROOT]
         subprocess.run([*install, "strands-agents[openai]==1.72.0"], check=True)
-    return python
+    return {"Strands": strands, "OpenHands": peers, "LiteLLM": peers}
 
 
 @contextmanager
@@ -53,9 +55,9 @@ def proxy_to(provider, folder):
 
 
 def run(python, heading, folder):
-    code, extra = example(heading), {}
+    code = example(heading)
     if heading == "Strands":
-        script, extra = reading(folder), {"PYTHONPATH": str(STRANDS)}
+        script = reading(folder)
     elif heading == "OpenHands":  # The SDK alone has no file tools, so the length is in the calls.
         thoughts = [Say(calls=(("think", {"thought": long_log(n)}),)) for n in range(READS)]
         script = replying([*thoughts, Say("Found it.")])
@@ -64,7 +66,7 @@ def run(python, heading, folder):
         messages = [{"role": role, "content": text} for turn in turns for role, text in turn][:-1]
         script, code = replying([Say("Found it.")]), f"messages = {messages!r}\n{code}"
     with Provider(script, window=WINDOW) as provider, proxy_to(provider, folder) as url:
-        settings = {"HOME": str(folder), "PATH": os.defpath, **environment.NO_TELEMETRY, **extra}
+        settings = {"HOME": str(folder), "PATH": os.defpath, **environment.NO_TELEMETRY}
         done = subprocess.run(
             [python, "-"],
             input=code.replace("http://127.0.0.1:8787", url),
@@ -81,9 +83,9 @@ def run(python, heading, folder):
 
 
 def main():
-    python = set_up()
+    pythons = interpreters()
     print("| Framework | Format | Requests | Largest |\n|---|---|--:|--:|")
-    for heading in ("Strands", "OpenHands", "LiteLLM"):
+    for heading, python in pythons.items():
         with TemporaryDirectory() as folder:
             seen = run(python, heading, Path(folder))
         largest = max(each.tokens for each in seen)

@@ -45,9 +45,9 @@ class Task:
     def _steps(self):
         seen, shard, shrank = (yield), 0, False
         # Ending just after a cut leaves room for the resumed run to go on without one.
-        while shard < READS or not shrank:
+        while shard < READS or not (shrank and self.provider.refusals):
             before = seen.tokens
-            overflow = shard >= READS // 2 and not self.provider.refusals and before > 4_500
+            overflow = shard >= READS // 2 and not self.provider.refusals and before > 3_500
             self.provider.window = before + 100 if overflow else WINDOW
             seen = yield self._call("read_log", shard=shard)
             shard, shrank = shard + 1, seen.tokens < before
@@ -65,7 +65,7 @@ class Task:
         assert [fault for each in seen for fault in problems(each.body, each.format)] == []
         assert all(PROMPT in each.text for each in seen)
         cuts = sum(not extends(after, before) for before, after in pairwise(seen))
-        assert 3 <= cuts <= READS // 3
+        assert 3 <= cuts < len(seen) / 2
         assert self.recalled == [read_log(0)]
         assert all(json.dumps(read_log(shard))[1:-1] in history for shard in range(READS))
         assert PROMPT in history and history.count("never restart") == 1

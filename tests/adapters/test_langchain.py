@@ -156,7 +156,7 @@ def test_a_malformed_history_with_media_is_valid_once_changed(provider):
     for seen in provider.seen:
         assert problems(seen.body, "anthropic") == [] and size(seen.body, "anthropic") < WINDOW
     assert "answers nothing" in provider.seen[0].text
-    assert image["base64"] in provider.seen[1].text
+    assert image["base64"].encode() in provider.seen[1].raw
     assert messages_to_dict([m.model_copy(update={"id": None}) for m in history]) == before
 
 

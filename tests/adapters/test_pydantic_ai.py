@@ -94,7 +94,7 @@ def test_an_oversized_prompt_keeps_its_image_and_records_outlast_the_cut(provide
     agent.run_sync([image, read_log(3) * 30], message_history=history)
     (seen,) = provider.seen
     assert problems(seen.body, "chat") == [] and size(seen.body, "chat") < WINDOW
-    assert image.base64 in seen.text and "reboot" in seen.text
+    assert image.base64.encode() in seen.raw and "reboot" in seen.text
 
 
 def test_an_oversized_structured_result_is_shortened(provider):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, NotRequired, TypeAlias
 from backfold.adapters.common import CALL_AGAIN, Converted, chat_tool, conflict, needing, refusal
 from backfold.async_compactor import AsyncCompactor
 from backfold.core import recall_tool
+from backfold.core.history import Settled
 from backfold.core.messages import Json
 from backfold.engine.prepared import Options, Prepared
 
@@ -54,7 +55,7 @@ class Backfold(AgentMiddleware[_State, Any, Any]):
             )
         ]
         self._window = window
-        self._items = Converted(as_item, attrgetter("content"))
+        self._items = Converted(lambda message: Settled(as_item(message)), attrgetter("content"))
         self._schemas = Converted(convert_to_openai_tool, attrgetter("description"))
         self._outputs = Converted(_output_schema, attrgetter("schema"))
 

@@ -12,6 +12,7 @@ from pydantic_ai import messages as ai
 from pydantic_core import to_jsonable_python
 
 from backfold.adapters.common import chat_call, chat_media
+from backfold.core.history import Settled
 from backfold.core.messages import Json, Message
 from backfold.core.rows import Row
 from backfold.engine.prepared import Step
@@ -26,7 +27,7 @@ def contents(message: ai.ModelMessage) -> object:
 
 def as_items(message: ai.ModelMessage) -> list[Json]:
     if isinstance(message, ai.ModelRequest):
-        return [_request_item(part) for part in message.parts]
+        return [Settled(_request_item(part)) for part in message.parts]
     said, calls, thoughts = _sorted(message)
     item: Json = {"role": "assistant", "content": [_block(part) for part in said]}
     if calls:
@@ -34,7 +35,7 @@ def as_items(message: ai.ModelMessage) -> list[Json]:
             chat_call(call.tool_call_id, call.tool_name, call.args_as_json_str()) for call in calls
         ]
     item["thinking_blocks"] = [{"thinking": t.content, "signature": t.signature} for t in thoughts]
-    return [item]
+    return [Settled(item)]
 
 
 def restored(

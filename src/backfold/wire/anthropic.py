@@ -76,7 +76,7 @@ class Anthropic(Wire):
             flaw,
         )
 
-    def write(self, message: Message, earlier: Sequence[Json] = ()) -> Json:
+    def write(self, message: Message, asking: Json | None = None) -> Json:
         if message.results:
             result = message.results[0]
             block = {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text}
@@ -96,8 +96,8 @@ class Anthropic(Wire):
         blocks.sort(key=lambda block: block["type"] != "tool_result")
         return {**item, "content": blocks}
 
-    def join(self, first: Json, second: Json) -> Json:
-        item = joined_content(first, second)
+    def join(self, items: Sequence[Json]) -> Json:
+        item = joined_content(items)
         item["content"].sort(key=lambda block: attribute(block, "type") != "tool_result")
         return item
 

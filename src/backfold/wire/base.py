@@ -54,16 +54,16 @@ class Wire(ABC):
         """One item as a message. Missing and mistyped fields may simply raise."""
 
     @abstractmethod
-    def write(self, message: Message, earlier: Sequence[Json] = ()) -> Json:
-        """A new item for a message that holds one text, or the result of a call in `earlier`."""
+    def write(self, message: Message, asking: Json | None = None) -> Json:
+        """A new item for a message that holds one text, or the result of a call in `asking`."""
 
     @abstractmethod
     def rewrite(self, item: Json, row: Row) -> Json:
         """Apply the row's changes to `item`, a private copy, and mend the item's own flaw."""
 
     @abstractmethod
-    def join(self, first: Json, second: Json) -> Json:
-        """One new item that holds both."""
+    def join(self, items: Sequence[Json]) -> Json:
+        """One new item that holds all of these, which have one role."""
 
     @abstractmethod
     def tool(self, name: str, description: str, parameters: Json) -> Json:
@@ -173,20 +173,35 @@ class Wire(ABC):
         """The request body for mended rows. Untouched messages are the caller's own objects."""
         theirs = request.items
         items: list[Json] = []
+        runs: dict[int, list[Json]] = {}
+        asking: dict[str, Json | None] = {}
         for row in rows:
             item = row.source.item if row.index is None else theirs[row.index]
-            if item is None:
-                item = self.write(row.message, items)
-            elif row.original is not None:
-                item = self.rewrite(snapshot(item), row)
-            elif row.index is None:
-                item = snapshot(item)
+            if item is None and row.message.results:
+                asking = asking or {c.id: r.source.item for r in rows for c in r.message.calls}
+                item = self.write(row.message, asking.get(row.message.results[0].call_id))
+            elif item is None:
+                item = self.write(row.message)
+            elif row.original is not None or row.index is None:
+                item = self._own_copy(item, row)
             if row.joined:
-                items[-1] = self.join(plain(items[-1]), plain(item))
+                runs.setdefault(len(items) - 1, [items[-1]]).append(item)
             else:
                 items.append(item)
+        for place, run in runs.items():
+            items[place] = self.join([plain(item) for item in run])
         items = self.finish(request, items, carried)
         return {**request.body, self.items_key: request.leading + items}
+
+    def _own_copy(self, item: Json, row: Row) -> Json:
+        """Made again only if the caller has changed the item, or the copy that they were given."""
+        match row.lowered:
+            case (source, dict() as given, expected) if item == source and given == expected:
+                return given
+        copy: Json = snapshot(item)
+        made = copy if row.original is None else self.rewrite(copy, row)
+        row.lowered = (snapshot(item), made, snapshot(made))
+        return made
 
     def with_tool(self, body: Json, tool: Json) -> Json:
         return {**body, "tools": [*(body.get("tools") or []), tool]}
@@ -268,7 +283,7 @@ def edited_blocks(blocks: Sequence[Json], edits: Edits, kind: str = "text") -> l
     ]
 
 
-def joined_content(first: Json, second: Json, kind: str = "text") -> Json:
-    """Two messages as one, in the formats whose content is a string or a list of blocks."""
-    blocks = blocks_of(first["content"], kind) + blocks_of(second["content"], kind)
-    return {**second, "content": blocks}
+def joined_content(items: Sequence[Json], kind: str = "text") -> Json:
+    """Messages as one, in the formats whose content is a string or a list of blocks."""
+    blocks = [block for item in items for block in blocks_of(item["content"], kind)]
+    return {**items[-1], "content": blocks}

@@ -71,7 +71,7 @@ class Chat(Wire):
             raise TypeError(f"there is no role {role!r}")
         return Message(_OTHER_ROLES[role], tuple(parts), flaw=_empty(parts))
 
-    def write(self, message: Message, earlier: Sequence[Json] = ()) -> Json:
+    def write(self, message: Message, asking: Json | None = None) -> Json:
         if message.results:
             result = message.results[0]
             return {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
@@ -107,10 +107,10 @@ class Chat(Wire):
             item.update({key: "" for key in _PLAIN_REASONING if item.get(key)})
         return item
 
-    def join(self, first: Json, second: Json) -> Json:
-        if isinstance(first["content"], str) and isinstance(second["content"], str):
-            return {**second, "content": f"{first['content']}\n\n{second['content']}"}
-        return joined_content(first, second)
+    def join(self, items: Sequence[Json]) -> Json:
+        if all(isinstance(item["content"], str) for item in items):
+            return {**items[-1], "content": "\n\n".join(item["content"] for item in items)}
+        return joined_content(items)
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         function = {"name": name, "description": description, "parameters": parameters}

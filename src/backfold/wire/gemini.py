@@ -1,13 +1,22 @@
 """Gemini generateContent: the REST body, or the arguments of the SDK's `generate_content`."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from backfold.core.mend import Grammar
-from backfold.core.messages import Call, Json, Media, Message, Part, Reasoning, Text, to_json
+from backfold.core.messages import (
+    Call,
+    Json,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    to_json,
+)
 from backfold.core.rows import Row
 from backfold.core.tokens import Usage
 from backfold.wire import media
@@ -40,16 +49,17 @@ class Gemini(Wire):
         if role not in ("user", "model", "function", "tool"):
             raise TypeError(f"there is no role {role!r}")
         blocks = item["parts"] or []
-        seen: Counter[str] = Counter()
+        seen: dict[str, int] = {}
         parts = tuple(_part(block, seen) for block in blocks if _is_part(block))
         reasoning = tuple(map(_reasoning, filter(_has_reasoning, blocks)))
-        sound = blocks and all(_is_part(block) or _has_reasoning(block) for block in blocks)
+        whole = len(parts) == len(blocks)
+        sound = blocks and (whole or all(_is_part(b) or _has_reasoning(b) for b in blocks))
         flaw = "" if sound else "a message or a part is empty"
-        if any(field(block, "functionResponse") for block in blocks):
+        if any(isinstance(part, Result) for part in parts):
             return Message("tool", parts, reasoning, flaw=flaw)
         return Message("assistant" if role == "model" else "user", parts, reasoning, flaw=flaw)
 
-    def write(self, message: Message, earlier: Sequence[Json] = ()) -> Json:
+    def write(self, message: Message, asking: Json | None = None) -> Json:
         if not message.results:
             role = "model" if message.role == "assistant" else "user"
             return {"role": role, "parts": [{"text": message.text}]}
@@ -71,8 +81,8 @@ class Gemini(Wire):
                 blocks.append(_unsigned(block) if row.stripped else block)
         return {**item, "role": "model" if item.get("role") == "model" else "user", "parts": blocks}
 
-    def join(self, first: Json, second: Json) -> Json:
-        return {**second, "parts": [*first["parts"], *second["parts"]]}
+    def join(self, items: Sequence[Json]) -> Json:
+        return {**items[-1], "parts": [part for item in items for part in item["parts"]]}
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         function = {"name": name, "description": description, "parameters": parameters}
@@ -154,7 +164,7 @@ def _reasoning(block: Json) -> Reasoning:
     return Reasoning(text, len(field(block, "thoughtSignature") or ""))
 
 
-def _part(block: Json, seen: Counter[str]) -> Part:
+def _part(block: Json, seen: dict[str, int]) -> Part:
     if block.get("text"):
         return Text(text_of(block["text"], "text"))
     if call := field(block, "functionCall"):
@@ -163,7 +173,7 @@ def _part(block: Json, seen: Counter[str]) -> Part:
         response = answer.get("response") or {}
         key = _only_text(response)
         content: list[Part] = [Text(response[key] if key else to_json(response))]
-        content += (_part(each, Counter()) for each in answer.get("parts") or ())
+        content += (_part(each, {}) for each in answer.get("parts") or ())
         error = True if attribute(response, "error") else None
         return result_of(_id(answer, seen), content, error=error, name=answer["name"])
     if blob := field(block, "inlineData") or field(block, "fileData"):
@@ -171,10 +181,10 @@ def _part(block: Json, seen: Counter[str]) -> Part:
     return opaque(_unsigned(block))
 
 
-def _id(function: Json, seen: Counter[str]) -> str:
+def _id(function: Json, seen: dict[str, int]) -> str:
     """Ids are optional. Without one, the Nth response of a name answers the Nth call of it."""
     name = text_of(function["name"], "name")
-    seen[name] += 1
+    seen[name] = seen.get(name, 0) + 1
     return str(function.get("id") or f"{name}#{seen[name]}")
 
 

@@ -95,12 +95,11 @@ class Responses(Wire):
         role = _ESSENTIAL.get(kind) or ("assistant" if _is_from_model(item) else "tool")
         return Message(role, (opaque(item, essential=kind in _ESSENTIAL),))
 
-    def write(self, message: Message, earlier: Sequence[Json] = ()) -> Json:
+    def write(self, message: Message, asking: Json | None = None) -> Json:
         if not message.results:
             return {"type": "message", "role": message.role, "content": message.text}
         result = message.results[0]
-        calls = (item for item in reversed(earlier) if attribute(item, "call_id") == result.call_id)
-        kind = attribute(next(calls, None), "type")
+        kind = attribute(asking, "type")
         if kind not in _ARGUMENTS or kind == "local_shell_call":
             kind = "function_call"
         item = {"type": f"{kind}_output", "call_id": result.call_id}
@@ -131,8 +130,8 @@ class Responses(Wire):
             return {**item, "content": message.text}
         return {**item, "content": edited_blocks(item["content"], row.edits, _text_type(item))}
 
-    def join(self, first: Json, second: Json) -> Json:
-        return joined_content(first, second, _text_type(second))
+    def join(self, items: Sequence[Json]) -> Json:
+        return joined_content(items, _text_type(items[0]))
 
     def lower(self, request: Request, rows: Sequence[Row], carried: Json | None = None) -> Json:
         return super().lower(_without_stranded_ids(request, rows), rows, carried)
