@@ -3,11 +3,11 @@
 import json
 from itertools import count
 
-from backfold.policies import POLICIES
+from backfold.policies import POLICIES, policy_named
 from tests.support import validators
 
 PORTED = [name for name in POLICIES if name not in ("fold", "none")]
-SUMMARISING = [name for name in PORTED if POLICIES[name]().needs_summarizer]
+SUMMARISING = [name for name in PORTED if policy_named(name).needs_summarizer]
 OVERFLOW = ValueError("This model's maximum context length is exceeded: context_length_exceeded")
 _ids = count()
 
