@@ -77,6 +77,8 @@ def test_the_bill_prices_the_shared_prefix_as_cached(save):
 def test_a_known_model_gives_the_bill_in_money(save):
     found = figures(save(session()), "fold", "--model", "claude-sonnet-4-5")
     assert found["money"] == pytest.approx(found["billed"] * 3 / 1e6, rel=0.001)
+    assert figures(save({**session(), "model": "claude-sonnet-4-5"}), "fold") == found
+    assert figures(save({**session(), "model": "home-made"}), "fold")["money"] is None
 
 
 def test_without_a_summariser_both_bounds_are_given(save):
@@ -132,7 +134,7 @@ def test_every_format_is_measured_as_the_same_chat(format):
     body = session(3)
     body["messages"][2]["content"] = "I will look."
     converted = chat_form(Transcript("x", format, convert(body, format)))
-    assert converted == body
+    assert converted["messages"] == body["messages"]
 
 
 def test_editing_in_place_is_seen_and_spoils_nobody_else(save):

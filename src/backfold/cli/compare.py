@@ -16,7 +16,11 @@ from backfold.evaluation.replay import Recording
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--window", type=options.Tokens(), required=True, help="The limit, such as 64k.")
 @measuring.measured
-@click.option("--model", metavar="NAME", help="Give the bill in dollars, at this model's prices.")
+@click.option(
+    "--model",
+    metavar="NAME",
+    help="Bill in dollars at this model's prices. By default, the one that the sessions name.",
+)
 @click.option(
     "-o",
     "--output",

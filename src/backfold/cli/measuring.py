@@ -1,17 +1,18 @@
 """What `compare` and `eval` share: their options, their progress bar and their tables."""
 
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 from rich import box
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from backfold import transcripts
@@ -82,18 +83,23 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
 def print_table(rows: Sequence[Sequence[str]], names: int = 1) -> None:
     """Headings, then rows, of which the first `names` columns are no figures.
 
-    Into a pipe or a file it goes as Markdown, and is never wrapped.
+    A pipe or a file gets Markdown. A narrow terminal gets wrapped headings, and whole cells.
     """
     terminal = sys.stdout.isatty()
-    columns = (
-        Column(Text(heading), justify="left" if n < names else "right", overflow="fold")
-        for n, heading in enumerate(rows[0])
+    least = [
+        max(map(len, [*heading.split(), *cells])) for heading, *cells in zip(*rows, strict=True)
+    ]
+    table = Table(
+        box=box.SIMPLE_HEAD if terminal else box.MARKDOWN, show_edge=False, pad_edge=False
     )
-    table = Table(*columns, box=box.SIMPLE_HEAD if terminal else box.MARKDOWN, pad_edge=False)
-    table.show_edge = False
+    if terminal and sum(least) + 3 * len(least) > shutil.get_terminal_size().columns:
+        table.padding = 0
+    for number, heading in enumerate(rows[0]):
+        justify: Literal["left", "right"] = "left" if number < names else "right"
+        table.add_column(Text(heading), justify=justify, width=least[number] if terminal else None)
     for row in rows[1:]:
         table.add_row(*(Text(harmless(cell)) for cell in row))
-    Console(width=None if terminal else 1_000).print(table, "")
+    Console(width=1_000).print(table, "")
 
 
 def print_notes(notes: Sequence[str]) -> None:

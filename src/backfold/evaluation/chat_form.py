@@ -15,7 +15,7 @@ _REASONING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_b
 
 
 def chat_form(transcript: Transcript) -> Json:
-    """A body with `messages` and `tools`, and no model whose name would sway the estimates."""
+    """A body with `messages`, and with `tools` and `model` if there are any."""
     wire = wire_format(transcript.format)
     request = wire.open(transcript.body)
     history = read_history(request.items, wire.read)
@@ -30,7 +30,8 @@ def chat_form(transcript: Transcript) -> Json:
                     item = _one_reply(messages.pop(), item)
                 messages.append(item)
     tools = [tool if wire is CHAT else _chat_tool(tool) for tool in request.tools]
-    return {"messages": messages, "tools": tools} if tools else {"messages": messages}
+    body = {"messages": messages, "tools": tools, "model": request.model}
+    return {key: value for key, value in body.items() if value}
 
 
 def reply(text: str, *calls: Call) -> Json:

@@ -1,9 +1,10 @@
 """Several compactors on the same conversations, and the table that results."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, fields
 
+from backfold.core.errors import SettingsError
 from backfold.core.messages import Json
 from backfold.evaluation.contestants import Contestant, Settings
 from backfold.evaluation.prices import in_dollars
@@ -103,6 +104,7 @@ def compare(
     priced_as: str | None = None,
     on_progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Comparison:
+    priced_as = priced_as or _priced_model(recordings)
     price = in_dollars(priced_as) if priced_as else None
     reasons = [_unusable(recording, settings) for recording in recordings]
     usable = [recording for recording, why in zip(recordings, reasons, strict=True) if not why]
@@ -118,6 +120,16 @@ def compare(
             scores[contestant.name].append(score)
     left_out = [(each.name, why) for each, why in zip(recordings, reasons, strict=True) if why]
     return Comparison(settings, priced_as, [each.name for each in usable], left_out, scores)
+
+
+def _priced_model(recordings: Sequence[Recording]) -> str | None:
+    """The model that all of them name, if its price is at hand."""
+    model, *others = {recording.model for recording in recordings}
+    if model and not others:
+        with suppress(SettingsError):
+            in_dollars(model)
+            return model
+    return None
 
 
 def _unusable(recording: Recording, settings: Settings) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from math import sqrt
+from math import ceil, floor, sqrt
 
 from backfold.core.messages import Json
 from backfold.evaluation.cases import CONSTRAINT, KINDS, RULE
@@ -153,4 +153,4 @@ def _counts(facts: Sequence[Survival]) -> dict[str, int]:
 
 def _share(hits: int, total: int) -> str:
     low, high = interval(hits, total)
-    return f"{hits}/{total} ({100 * low:.1f}–{100 * high:.1f}%)"
+    return f"{hits}/{total} ({floor(100 * low)}–{ceil(100 * high)}%)"

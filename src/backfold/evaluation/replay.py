@@ -51,6 +51,8 @@ class Recording:
     """A conversation in chat form, with what no compactor changes worked out once."""
 
     name: str
+    model: str
+    """Only for its prices. Compactors are not told, as the tokenizer here is not its own."""
     messages: list[Json]
     tools: list[Json]
     sizes: list[int]
@@ -76,7 +78,9 @@ class Recording:
             if message.role == "user"
         }
         fixed, needed = sizes[len(request.leading)], needs(messages, split_replies=False)
-        return cls(name, body["messages"], request.tools, sizes, fixed, needed, prompts)
+        return cls(
+            name, request.model, body["messages"], request.tools, sizes, fixed, needed, prompts
+        )
 
 
 def reply_positions(messages: list[Json]) -> list[int]:
