@@ -21,6 +21,7 @@ from backfold.core.messages import step_start
 from backfold.core.needs import needs, readable
 from backfold.core.tokens import estimate
 from backfold.policies.fold import weights
+from backfold.policies.fold.chunks import Shown
 from backfold.policies.fold.index import sightings
 from backfold.policies.fold.need import Need
 from backfold.policies.fold.record import Record
@@ -79,21 +80,21 @@ def _sample_cut(record, start, worth, chunks, names):
     need = Need(record)
     found = candidates(record, need, start, 2 * ROOM)
     counts = _shared_out(worth["line"], [candidate.chunk.text for candidate in found])
-    holders = Counter(name for c in found for name in c.chunk.names & worth["name"].keys())
+    holders = Counter(name for c in found for name in worth["name"].keys() & c.chunk.names)
     sources = {c.source: need.source_features(c.source) for c in found}
     for candidate, count in zip(found, counts, strict=True):
         chunk = candidate.chunk
         count += NAME_WORTH * sum(
-            worth["name"][n] / holders[n] for n in chunk.names & holders.keys()
+            worth["name"][n] / holders[n] for n in holders.keys() & chunk.names
         )
         chunks.add(
             sources[candidate.source] + need.chunk_features(candidate.source, chunk),
             chunk.tokens,
             count,
         )
-    working = WorkingSet(record, set())
-    working.fill(found, ROOM // 2)
-    for name, seen in sightings(found, working.names, 3_000).items():
+    shown = Shown(set(), set())
+    WorkingSet(record, shown).fill(found, ROOM // 2)
+    for name, seen in sightings(found, shown.names, 3_000).items():
         names.add(need.name_features(name, seen.mass, seen.places), 1, worth["name"][name])
 
 

@@ -81,11 +81,12 @@ def _with_leading_reasoning(rows: list[Row], situation: Situation) -> list[Row]:
     history = situation.history
     turn = max((n for n, row in enumerate(rows) if row.message.role == "user"), default=-1) + 1
     first = next((n for n in range(turn, len(rows)) if rows[n].message.role == "assistant"), None)
-    if first is None or rows[first].message.reasoning or (position := rows[first].index) is None:
+    if first is None or rows[first].message.reasoning:
         return rows
+    start = position = next((row.index for row in rows[first:] if row.index is not None), 0)
     while position and history[position].role != "user" and not history[position].reasoning:
         position -= 1
-    if not history[position].reasoning or position == rows[first].index:
+    if not history[position].reasoning or position == start:
         return rows
     step = kept(history, step_start(history, position), position + 1)
     while (position := position + 1) < len(history) and history[position].role == "tool":

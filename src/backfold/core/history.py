@@ -46,7 +46,10 @@ def snapshot(value: Any, depth: int = 0) -> Any:
 def message_id(parent: str, message: Message) -> str:
     """Hash what was said, and not what clients vary: cache marks, JSON layout, reasoning."""
     fields = [parent, message.role]
-    for part in message.parts:
+    parts = message.parts
+    if message.role == "system":  # Clients add a reminder to the newest one, for one request only.
+        parts = (*parts[:1], *(part for part in parts[1:] if not isinstance(part, Text)))
+    for part in parts:
         if isinstance(part, Call):
             fields += ("call", part.id, part.name, _CANONICAL.encode(part.arguments))
         elif isinstance(part, Result):
@@ -65,7 +68,8 @@ class Chain:
         self.messages = list(messages)
         self.chars = sum(message.chars for message in messages)
         self.memo: dict[str, Any] = {}
-        """Work on this chain that the next step can reuse, by the name of whoever did it."""
+        """Work on this chain that the next step can reuse, by name. If it has a `length`, it
+        depends on only that many messages, and a fork may take it over."""
         self._copies = list(copies)
 
     def may_agree_past(self, items: Sequence[Json], position: int) -> bool:
@@ -93,17 +97,30 @@ class Chain:
                 copy = deepcopy(item)
             message.id = message_id(chain.messages[position - 1].id if position else "", message)
             if position < len(chain.messages):
-                known = chain.messages[position]
-                if (known.id, known.reasoning) == (message.id, message.reasoning):
+                if _stands_for(chain.messages[position], message):
                     chain._copies[position] = copy
                     position = chain.agreement(items, position + 1)
                     continue
-                chain = Chain(chain.messages[:position], chain._copies[:position])
+                chain = chain._fork(position)
             chain.messages.append(message)
             chain._copies.append(copy)
             chain.chars += message.chars
             position += 1
         return History(chain, len(items))
+
+    def _fork(self, position: int) -> "Chain":
+        """A client that rewrites its newest messages has moved on, and its memos move with it."""
+        fork = Chain(self.messages[:position], self._copies[:position])
+        for name, work in self.memo.copy().items():
+            if getattr(work, "length", position + 1) <= position:
+                fork.memo[name] = self.memo.pop(name, work)
+        return fork
+
+
+def _stands_for(known: Message, message: Message) -> bool:
+    if (known.id, known.reasoning) != (message.id, message.reasoning):
+        return False
+    return message.role != "system" or known.parts[: len(message.parts)] == message.parts
 
 
 def _read(item: Json, position: int, read: Reader) -> Message:

@@ -97,8 +97,6 @@ class Message:
     """A private copy of the wire item, for a message that was read from one."""
     tokens: int = 0
     """Its uncalibrated size; 0 until `tokens.weigh` has seen it."""
-    memo: Any = None
-    """What the default policy worked out about it, so that this is done once."""
 
     calls: tuple[Call, ...] = field(init=False)
     results: tuple[Result, ...] = field(init=False)

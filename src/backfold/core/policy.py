@@ -39,6 +39,8 @@ class Narrative:
     text: str
     length: int
     """It tells of the first `length` history messages."""
+    head: str
+    """The id of the last of those."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

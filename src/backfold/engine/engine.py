@@ -244,10 +244,15 @@ class Engine:
     ) -> Checkpoint:
         history, current = situation.history, situation.checkpoint
         weight = situation.frame.weight + situation.view.load.weight
+        length, least = len(history), current.length if current else 1
+        # A system message at the very end may be a reminder that the next request leaves out.
+        while length > least and len(rows) > 1 and _is_kept_system(rows[-1], length - 1):
+            rows, length = rows[:-1], length - 1
+        head = history[length - 1].id
         return Checkpoint(
-            head=history.head,
-            length=len(history),
-            generation=current.generation + 1 if current and current.head == history.head else 0,
+            head=head,
+            length=length,
+            generation=current.generation + 1 if current and current.head == head else 0,
             entries=entries_of(rows),
             policy=like.policy if like else self.policy.name,
             reason=reason,
@@ -330,6 +335,10 @@ class Engine:
         bare = [row.without_reasoning() for row in rows]
         reason = "the provider refused reasoning bound to another prefix"
         return replace(self.record(step, bare, reason, step.checkpoint), compacted=True)
+
+
+def _is_kept_system(row: Row, index: int) -> bool:
+    return row.index == index and row.original is None and row.message.role == "system"
 
 
 def _key(checkpoint: Checkpoint | None) -> tuple[str, int] | None:

@@ -18,7 +18,7 @@ class _Desk:
     """One conversation's narrative."""
 
     ready: Narrative | None = None
-    attempted: int = 0
+    length: int = 0
     """The length of history for which one was last asked."""
     busy: bool = False
 
@@ -31,17 +31,20 @@ class Narrator:
 
     def ready(self, history: History) -> Narrative | None:
         desk: _Desk | None = history.chain.memo.get("narrative")
-        return desk.ready if desk and desk.ready and desk.ready.length <= len(history) else None
+        told = desk.ready if desk else None
+        if told and told.length <= len(history) and history[told.length - 1].id == told.head:
+            return told
+        return None
 
     def consider(self, situation: Situation) -> None:
         """Start on a narrative if a cut is near and the last one would not reach it."""
         desk: _Desk = situation.history.chain.memo.setdefault("narrative", _Desk())
-        if desk.busy or not narrative.wanted(situation, desk.attempted):
+        if desk.busy or not narrative.wanted(situation, desk.length):
             return
         with self._lock:
             if desk.busy or self._writers == MAX_WRITERS:
                 return
-            desk.busy, desk.attempted = True, len(situation.history)
+            desk.busy, desk.length = True, len(situation.history)
             self._writers += 1
         threading.Thread(target=self._write, args=(desk, situation), daemon=True).start()
 
@@ -49,7 +52,7 @@ class Narrator:
         try:
             with suppress(SummaryError):
                 text = self._summarize(narrative.request(situation))
-                desk.ready = Narrative(text, len(situation.history))
+                desk.ready = Narrative(text, len(situation.history), situation.history.head)
         finally:
             with self._lock:
                 desk.busy = False

@@ -23,6 +23,9 @@ _NUMBER = re.compile(r"^ {0,8}(\d{1,7})(?:→|\t|[:.|] ?| \| ?)", re.MULTILINE)
 _WORD_BYTES = bytes(
     byte if byte < 128 and (chr(byte).isalnum() or chr(byte) in "_-") else 32 for byte in range(256)
 )
+_MARKS = re.compile(
+    r"^(?:- To )?\[\d[^\]\n]{0,60}\][ :(]{1,2}(?:m\w{12}\): )?|^- | → .*", re.MULTILINE
+)
 _DISTINCTIVE = re.compile(r"[_\d-]|[a-z][A-Z]")
 
 
@@ -36,13 +39,14 @@ class Chunk:
     line: int
     """The number of its first line in the file; 0 if that is not known."""
     tokens: int = field(init=False)
-    lines: frozenset[str] = field(init=False)
-    names: frozenset[str] = field(init=False)
+    lines: tuple[int, ...] = field(init=False)
+    """Hashes of its telling lines."""
+    names: tuple[str, ...] = field(init=False)
 
     def __post_init__(self) -> None:
         self.tokens = estimate(self.text)
-        self.lines = telling_lines(self.text)
-        self.names = names_in(self.text)
+        self.lines = tuple(_telling_lines(self.text))
+        self.names = tuple(names_in(self.text))
 
     @property
     def stop(self) -> int:
@@ -55,13 +59,30 @@ class Chunk:
         return Chunk(self.start + first, self.text[first:last], line)
 
 
-def telling_lines(text: str) -> frozenset[str]:
-    return frozenset([line for line in map(str.strip, text.split("\n")) if line[TELLING_CHARS:]])
+@dataclass(slots=True)
+class Shown:
+    """What the request already holds."""
+
+    lines: set[int]
+    names: set[str]
+
+    @classmethod
+    def in_text(cls, text: str) -> "Shown":
+        # The brief and the ledger put a mark before what they quote.
+        return cls(_telling_lines(f"{text}\n{_MARKS.sub('', text)}"), set(names_in(text)))
+
+    def add(self, chunk: Chunk) -> None:
+        self.lines.update(chunk.lines)
+        self.names.update(chunk.names)
 
 
-def names_in(text: str) -> frozenset[str]:
-    """Identifiers, ids and file names: the words that a model could not guess."""
-    return frozenset(filter(None, map(_name, to_bytes(text).translate(_WORD_BYTES).split())))
+def names_in(text: str) -> dict[str, None]:
+    """Identifiers, ids and file names, in order: the words that a model could not guess."""
+    return dict.fromkeys(filter(None, map(_name, to_bytes(text).translate(_WORD_BYTES).split())))
+
+
+def _telling_lines(text: str) -> set[int]:
+    return {hash(line) for line in map(str.strip, text.split("\n")) if len(line) > TELLING_CHARS}
 
 
 @lru_cache(maxsize=65_536)

@@ -37,13 +37,14 @@ class Cycle:
 def room(situation: Situation) -> int:
     """The tokens that messages may take before a cut. System text cannot use up a whole budget."""
     budgets, frame = situation.budgets, situation.frame.weight * situation.meter.scale
-    return int(min(budgets.limit - frame, max(budgets.trigger - frame, budgets.trigger / 4)))
+    wanted = max(budgets.trigger - frame, budgets.trigger / 4)
+    return max(1, int(min(budgets.limit - frame, wanted)))
 
 
 def pressure(situation: Situation) -> float:
     """From 1 up, a cut is due. Until the first one, only size counts."""
     frame = situation.frame.weight * situation.meter.scale
-    full = (situation.tokens - frame) / max(1, room(situation))
+    full = (situation.tokens - frame) / room(situation)
     if situation.checkpoint is None:
         return full
     # A cycle is cheapest when it ends as a step starts to cost more than the average so far.

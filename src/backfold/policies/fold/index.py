@@ -25,9 +25,10 @@ class Sighting:
 def sightings(best_first: list[Candidate], shown: Set[str], most: int) -> dict[str, Sighting]:
     seen: dict[str, Sighting] = {}
     for candidate in best_first:
-        names = candidate.chunk.names - shown
-        for name in sorted(names) if len(seen) < most else seen.keys() & names:
+        for name in candidate.chunk.names:
             if (sighting := seen.get(name)) is None:
+                if name in shown or len(seen) == most:
+                    continue
                 sighting = seen[name] = Sighting(candidate.source)
             sighting.mass += candidate.rate
             sighting.places += 1

@@ -13,7 +13,7 @@ from backfold.core.tokens import estimate, weigh
 from backfold.policies.fold.abridging import level, shortened
 from backfold.policies.fold.brief import SHORT_TOKENS
 from backfold.policies.fold.record import Record
-from backfold.policies.fold.voices import RULE
+from backfold.policies.fold.wording import remarks
 
 MAX_LOADED = 8
 RELOAD = "It does not fit whole. Load it again before any work that it governs."
@@ -92,7 +92,7 @@ def _within(texts: list[Loaded], tokens: int) -> str:
         if size <= most:
             blocks.append(f"{title}:\n{fenced(text) if each.address else text}")
         elif most >= 200:
-            text = shortened(text, each.address, most - 60, RULE)
+            text = shortened(text, each.address, most - 60, remarks)
             blocks.append(f"{title}. {RELOAD}\n{fenced(text)}")
         elif most >= 40:
             blocks.append(f"{title}. {RELOAD}")

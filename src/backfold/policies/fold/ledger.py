@@ -10,7 +10,7 @@ from backfold.core.quoting import fenced, one_line
 from backfold.core.secrets import masked
 from backfold.core.tokens import estimate
 from backfold.policies.fold import shell
-from backfold.policies.fold.abridging import ALARM, ANNOUNCED, notable_lines, shortened
+from backfold.policies.fold.abridging import ANNOUNCED, error_lines, fitting, level, shortened
 from backfold.policies.fold.chunks import without_envelope
 from backfold.policies.fold.files import File
 from backfold.policies.fold.record import Action, Record
@@ -43,7 +43,23 @@ def ledger(record: Record, before: int, tokens: int) -> str:
     return "\n".join(blocks)
 
 
-def described(action: Action, chars: int = 200) -> str:
+def newest_step(record: Record, tokens: int) -> str:
+    """The newest calls described, for when they are too large to send as they were."""
+    actions = [action for action in record.actions[-2_000:] if action.step == record.step]
+    lines = [_described(action, 120) for action in actions]
+    while (spare := tokens - sum(map(estimate, lines)) - len(lines)) < 0 and len(lines) > 1:
+        lines = lines[: len(lines) * 3 // 4]
+    if len(lines) < len(actions):
+        lines[-1] = f"- and {len(actions) - len(lines) + 1} more, up to {actions[-1].address}"
+    elif (each := level([estimate(action.output) + 5 for action in actions], spare)) > 5:
+        for number, action in enumerate(actions):
+            if action.output and (each > 40 or estimate(action.output) + 5 <= each):
+                text = shortened(masked(action.output), action.address, each - 5)
+                lines[number] += f"\n{fenced(text)}"
+    return "\n".join(lines)
+
+
+def _described(action: Action, chars: int = 200) -> str:
     subject = action.use.subject if action.is_command else f"{action.tool} {action.use.subject}"
     return f"- {one_line(masked(subject[: 8 * chars]), chars)} → {action.outcome.words} ({action.address})"
 
@@ -128,11 +144,11 @@ def _went_wrong(action: Action) -> bool:
 def _failure(action: Action, remark: str, tokens: int) -> str:
     text, chars = without_envelope(action.output).strip(), max(300, min(1_200, tokens // 4))
     if len(text) > chars:
-        spans = notable_lines(text, ALARM, chars, max(0, len(text) - 100_000))
+        spans = fitting(error_lines(text := text[-100_000:]), chars)
         text = "\n".join(text[start:stop] for start, stop in spans) or text[-chars:]
     if action.outcome.state != "failed":
         remark = f" Its output reports errors.{remark}"
-    return described(action) + remark + (f"\n{fenced(masked(text))}" if text else "")
+    return _described(action) + remark + (f"\n{fenced(masked(text))}" if text else "")
 
 
 def _changed(record: Record) -> Iterator[str]:
@@ -163,7 +179,7 @@ def _recent(record: Record, before: int, listed: set[Action]) -> Iterator[str]:
         if action.use.kind in ("shell", "other") and action.use.subject not in seen:
             seen.add(action.use.subject)
             if action.index < before and action not in listed:
-                yield described(action)
+                yield _described(action)
 
 
 def _read(record: Record) -> Iterator[str]:

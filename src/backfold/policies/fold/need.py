@@ -51,7 +51,9 @@ class Need:
             for action in record.actions[-4 * SEARCH_STEPS :]
             if action.use.kind == "search" and action.step > record.step - SEARCH_STEPS
         ]
-        self._sought = {n: 1 / sqrt(spread[n]) for n in spread.keys() & names_in(" ".join(asked))}
+        self._sought = {
+            n: 1 / sqrt(spread[n]) for n in spread.keys() & names_in(" ".join(asked)).keys()
+        }
 
     def source_features(self, source: Source) -> tuple[float, ...]:
         record, origin, files = self._record, source.origin, source.files

@@ -1,7 +1,7 @@
 """The policy itself: its settings, and how a cut shares out the room."""
 
-import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ClassVar, get_args
 
@@ -59,15 +59,19 @@ class Fold:
         start = next((row.index for row in rows if row.index is not None), len(history))
         if not start:
             return Plan(rows=rows, reason=reason)
-        lock, record = self._record(situation)
-        with lock:
+        with self._record(situation) as record:
             record.catch_up(history, len(history))
             spare = int(min(soft, hard - _size(rows, situation)) / 5 / meter.scale)
             rows = instructions.system_rows(record, history, start, spare) + rows
             taken = _size(rows, situation)
             most = min(hard - taken, max(soft * 3 // 4 - taken, soft // 4))
             usual = min(most, max(int(K["most"] * soft) - taken, int(soft * K["most"] * 0.6)))
-            room = Room(*(int(tokens / meter.scale) for tokens in (usual, most, taken + frame)))
+            room = Room(
+                *(
+                    int(tokens / meter.scale)
+                    for tokens in (usual, most, economy.room(situation), taken + frame)
+                )
+            )
             text = compose(situation, record, start, rows, room)
         return Plan(rows=[note(text, "fold"), *rows], reason=reason)
 
@@ -103,10 +107,12 @@ class Fold:
             tokens = max(tokens, untold) if untold <= economy.longest_tail(situation) else tokens
         return tail.newest_steps(situation, tokens)
 
-    def _record(self, situation: Situation) -> tuple[threading.Lock, Record]:
-        memo, fresh = situation.history.chain.memo, (threading.Lock(), Record(self.tools))
-        known: tuple[threading.Lock, Record] = memo.setdefault("record", fresh)
-        return known if known[1].length <= len(situation.history) else fresh
+    @contextmanager
+    def _record(self, situation: Situation) -> Iterator[Record]:
+        history = situation.history
+        record: Record = history.chain.memo.setdefault("record", Record(self.tools))
+        with record.lock:
+            yield record if record.leads_to(history) else Record(self.tools)
 
 
 def _size(rows: list[Row], situation: Situation) -> int:

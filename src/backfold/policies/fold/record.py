@@ -1,6 +1,7 @@
 """What happened, read once from the original messages and kept up to date as they grow."""
 
 import re
+import threading
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from backfold.core.history import History
 from backfold.core.messages import Call, Media, Message, Result, Text
 from backfold.core.tokens import estimate
 from backfold.policies.fold import shell
+from backfold.policies.fold.abridging import Span
 from backfold.policies.fold.chunks import names_in
 from backfold.policies.fold.files import File, Files
 from backfold.policies.fold.outcomes import RUNNING, UNANSWERED, Outcome, outcome_of
@@ -59,12 +61,16 @@ class Said:
     words: str = ""
     """The text without what a program wrapped around it."""
     tokens: int = 0
+    remarks: list[Span] | None = None
+    """Found when it is first shortened."""
 
 
 class Record:
     def __init__(self, kinds: Mapping[str, Kind]) -> None:
         self.kinds = kinds
+        self.lock = threading.Lock()
         self.length = 0
+        self.head = ""
         self.chars = 0
         self.step = 0
         """How many replies there have been."""
@@ -85,6 +91,10 @@ class Record:
         self._waiting: dict[str, deque[Action]] = {}
         self._calls: dict[str, Source] = {}
 
+    def leads_to(self, history: History) -> bool:
+        length = self.length
+        return not length or (length <= len(history) and history[length - 1].id == self.head)
+
     def catch_up(self, history: History, stop: int) -> None:
         for index, message in enumerate(history[self.length : stop], self.length):
             if message.role == "system":
@@ -93,7 +103,7 @@ class Record:
                 self._reply(index, message, bool(index) and history[index - 1].role == "assistant")
             else:
                 self._input(index, message)
-            self.length = index + 1
+            self.length, self.head = index + 1, message.id
             self.chars += sum(len(p.text) for p in message.parts if not isinstance(p, Media))
 
     def _reply(self, index: int, message: Message, joined: bool) -> None:

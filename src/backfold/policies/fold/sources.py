@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from backfold.policies.fold.abridging import Span
 from backfold.policies.fold.chunks import TELLING_CHARS, Chunk, chunked
 from backfold.policies.fold.files import File
 from backfold.policies.fold.uses import Change
@@ -12,7 +13,6 @@ from backfold.policies.fold.uses import Change
 Origin: TypeAlias = Literal[
     "read", "written", "attempt", "call", "search", "output", "said", "told"
 ]
-Span: TypeAlias = tuple[int, int]
 
 
 @dataclass(slots=True, eq=False)

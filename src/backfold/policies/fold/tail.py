@@ -7,8 +7,8 @@ from backfold.core.policy import Situation
 from backfold.core.rows import Row, kept
 from backfold.core.tokens import Meter
 from backfold.core.view import Load
-from backfold.policies.fold.abridging import ALARM, level, shortened
-from backfold.policies.fold.voices import RULE
+from backfold.policies.fold.abridging import error_lines, level, shortened
+from backfold.policies.fold.wording import remarks
 
 STUB_TOKENS = 24
 """What a part costs once nothing is left of it but its address."""
@@ -99,8 +99,8 @@ def _within(message: Message, number: int, tokens: int, meter: Meter) -> str:
     stubs = [_media_stub(message, media)] if (media := _media(part)) else []
     if isinstance(part, Media):
         return stubs[0]
-    notable = ALARM if isinstance(part, Result) else RULE
-    text = shortened(part.text, where, tokens - STUB_TOKENS * len(stubs), notable, meter.text)
+    pick = error_lines if isinstance(part, Result) else remarks
+    text = shortened(part.text, where, tokens - STUB_TOKENS * len(stubs), pick, meter.text)
     return "\n".join([text, *stubs])
 
 

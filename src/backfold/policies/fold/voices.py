@@ -25,16 +25,6 @@ _STANDING = re.compile(
 )
 MAX_BLOCKS = 50
 
-RULE = re.compile(
-    r"(?<![^\W\d])(?:always|never|must|don'?t|do not|only|from now|no longer|instead|rule|remember"
-    r"|important|avoid|siempre|sempre|nunca|jam[aá]i?s|toujours|désormais|doi[st]|immer|nie(?:mals)?"
-    r"|muss|ab jetzt|mai|debes?|deve|altijd|nooit|zawsze|nigdy|asla|selalu|jangan|luôn|đừng|всегда"
-    r"|никогда|нельзя|долж|завжди|ніколи|دائما|أبدا|हमेशा|कभी)"
-    r"|必ず|常に|絶対|禁止|ないで|今後|必须|始终|总是|不要|不得|永远|以后|一律|항상|절대|반드시|마세요",
-    re.IGNORECASE,
-)
-"""Words that often mark a standing rule. They only ever add to a message's claim."""
-
 
 def voice_of(text: str) -> tuple[Voice, str]:
     """The block's voice, and the block without any that a program put around the user's words."""

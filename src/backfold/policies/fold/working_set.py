@@ -8,7 +8,7 @@ from operator import attrgetter
 from backfold.core.quoting import fenced, one_line
 from backfold.core.secrets import masked
 from backfold.core.tokens import estimate
-from backfold.policies.fold.chunks import TELLING_CHARS, Chunk
+from backfold.policies.fold.chunks import TELLING_CHARS, Chunk, Shown
 from backfold.policies.fold.files import File
 from backfold.policies.fold.knobs import K
 from backfold.policies.fold.need import Need
@@ -54,19 +54,18 @@ def candidates(record: Record, need: Need, before: int, tokens: int) -> list[Can
 
 
 class WorkingSet:
-    def __init__(self, record: Record, shown_lines: set[str]) -> None:
-        self._record, self._lines = record, shown_lines
+    def __init__(self, record: Record, shown: Shown) -> None:
+        self._record, self._shown = record, shown
         self._chosen: dict[Source, list[Chunk]] = {}
         self._edges: set[tuple[int, int]] = set()
         self._titles: set[File | str] = set()
-        self.names: set[str] = set()
 
     def fill(self, best_first: list[Candidate], tokens: int, least_rate: float = 0) -> None:
         for candidate in best_first:
             if tokens < 2 * EXCERPT_FRAME or candidate.rate < least_rate:
                 return
             source, chunk = candidate.source, candidate.chunk
-            if chunk.tokens > tokens and chunk.lines.isdisjoint(self._lines):
+            if chunk.tokens > tokens and self._shown.lines.isdisjoint(chunk.lines):
                 continue
             if source.title and shows_replaced_text(source, chunk, self._record.revisions):
                 continue
@@ -85,16 +84,16 @@ class WorkingSet:
 
     def _unseen(self, chunk: Chunk) -> Iterator[Chunk]:
         """The stretches of `chunk` worth showing. A line or two seen before may stay inside one."""
-        if chunk.lines.isdisjoint(self._lines):
-            if chunk.lines or not chunk.names <= self.names or K["blank"]:
-                yield chunk
+        seen = self._shown.lines
+        if seen.isdisjoint(chunk.lines):
+            yield chunk
             return
-        if len(chunk.lines - self._lines) <= K["novel"] * len(chunk.lines):
+        if seen.issuperset(chunk.lines):
             return
         start = stop = None
         at, repeats = chunk.start, 0
         for line in chunk.text.splitlines(keepends=True):
-            if (stripped := line.strip()) in self._lines:
+            if hash(stripped := line.strip()) in seen:
                 repeats += 1
                 if repeats > 1 and start is not None and stop is not None:
                     yield chunk.cut(start, stop)
@@ -117,8 +116,7 @@ class WorkingSet:
         self._chosen.setdefault(source, []).append(chunk)
         self._edges |= {(source.number, chunk.start), (source.number, chunk.stop)}
         self._titles.add(_group(source))
-        self._lines |= chunk.lines
-        self.names |= chunk.names
+        self._shown.add(chunk)
 
     def _section(self, group: File | str, sources: list[Source]) -> str:
         excerpts = [(s, run) for s in sources for run in _runs(self._chosen[s])]
