@@ -122,6 +122,11 @@ def is_summary(row: Row) -> bool:
     return row.index is None and row.reason in (SUMMARY, FOLD)
 
 
+def is_folded(situation: Situation) -> bool:
+    """A fold is far larger than a summary: it can be worth summarising with nothing added."""
+    return any(row.reason == FOLD for row in situation.rows)
+
+
 def state_of(situation: Situation) -> Json:
     return situation.checkpoint.state if situation.checkpoint else {}
 

@@ -95,7 +95,7 @@ class ClineBasic:
     ) -> Plan | None:
         target, trigger = self.targets(situation, gauge, entries)
         summaries = [entry for entry in entries if entry.kind == "summary"]
-        if any(entry.rows[0].reason == ported.FOLD for entry in summaries):
+        if ported.is_folded(situation):
             # Basic builds on the prompts that a fold took in, so it goes back to the originals.
             summaries, entries = [], entries_of(kept(situation.history), 0)
         if (folded := basic.fold(entries, min(target, trigger), trigger)) is None:
@@ -133,7 +133,8 @@ class Cline(ClineBasic):
     ) -> Planning:
         target = self.targets(situation, gauge, entries)[0]
         cut = agentic.cut_index(entries, min(self.preserve_recent_tokens, target))
-        if not (head := [entry for entry in entries[:cut] if entry.kind != "summary"]):
+        head = [entry for entry in entries[:cut] if entry.kind != "summary"]
+        if not head and (situation.fits or not ported.is_folded(situation)):
             return None
         previous = ported.previous_summary(situation)
         cap = min(self.summary_tokens, situation.max_output or self.summary_tokens)
@@ -143,7 +144,8 @@ class Cline(ClineBasic):
             return None
         reply = yield agentic.request(projection.entries, previous, cap, situation)
         summary = agentic.with_files(reply.strip(), projection.entries)
-        rows = [note(f"Context summary:\n\n{summary}", ported.SUMMARY), *rows_of(entries[cut:])]
+        tail = rows_of(entry for entry in entries[cut:] if entry.kind != "summary")
+        rows = [note(f"Context summary:\n\n{summary}", ported.SUMMARY), *tail]
         state = ported.state_of(situation) | {"summary": summary}
         return ported.cut(situation, rows, reason, **state)
 

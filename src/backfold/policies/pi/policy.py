@@ -87,7 +87,8 @@ class Pi:
             [row for row in part if row.message.role != "system" and not _is_blank(row)]
             for part in (rows[:turn], rows[turn:first], rows[first:])
         )
-        return Split(history, prefix, kept) if history or prefix else None
+        worthwhile = history or prefix or (not situation.fits and ported.is_folded(situation))
+        return Split(history, prefix, kept) if worthwhile else None
 
     def _first_kept(self, rows: Sequence[Row], situation: Situation) -> int | None:
         messages = [row.message for row in rows]
@@ -117,7 +118,7 @@ class Pi:
             return min(tokens, situation.max_output or tokens)
 
         summary = previous = ported.previous_summary(situation)
-        if split.history:
+        if split.history or ported.is_folded(situation):
             request = prompts.history_request(
                 split.history, previous, cap(HISTORY_SHARE), situation
             )
