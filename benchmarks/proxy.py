@@ -99,7 +99,8 @@ class Client:
         assert status.startswith(b"HTTP/1.1 200"), status + await reader.read(500)
         times, reply = [], b""
         while not reply.endswith(b"\r\n0\r\n\r\n"):
-            assert (chunk := await reader.read(2**20))
+            chunk = await reader.read(2**20)
+            assert chunk, reply[-500:]
             times.append(perf_counter() - start)
             reply += chunk
         assert reply.count(b"data: ") > EVENTS

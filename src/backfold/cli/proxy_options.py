@@ -1,5 +1,6 @@
 """What `serve` and `run` share."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from backfold.proxy.service import Service, Tally
 
 SWITCH_SECONDS = 0.0005
 """How long a cut in one thread may keep the interpreter from the streams. The default is 5 ms."""
+COLLECT_AFTER = 100_000
+"""New objects between garbage collections. At the default, 700, one request sets off a dozen."""
 
 _OPTIONS = (
     options.window,
@@ -50,6 +53,7 @@ def service(command: Callable[..., None]) -> Callable[..., None]:
                 made.owner, "", [""]
             )  # A bad store fails now, not at the first cut.
             sys.setswitchinterval(SWITCH_SECONDS)
+            gc.set_threshold(COLLECT_AFTER)
             command(service=made, **given)
 
     decorated: Callable[..., None] = with_service
@@ -69,7 +73,7 @@ def whereabouts(service: Service) -> str:
         return "Shadow mode: requests go on unchanged, and nothing is stored."
     return (
         f"What is cut is archived in {service.archive.db.place}. "
-        "List it with `backfold sessions`; delete it with `backfold forget --all`."
+        "With the same --store, `backfold sessions` lists it and `backfold forget --all` deletes it."
     )
 
 

@@ -23,13 +23,16 @@ from backfold.proxy.routes import Route
 from backfold.proxy.service import Service
 from backfold.wire.base import attribute
 
+_RECALL = NAME.encode()
+
 
 class Exchange:
     def __init__(self, service: Service, link: Link, incoming: Incoming, route: Route) -> None:
         self._service, self._link, self._incoming = service, link, incoming
         self._dialect = DIALECTS[route.format]()
         self._outgoing = Outgoing(service, link, incoming, route, self._dialect)
-        self._started, self._received = False, 0
+        self._started = self._alert = False
+        self._received = 0
         self._shown: list[Json] = []
         """The events that the client has had, in all rounds."""
 
@@ -88,13 +91,14 @@ class Exchange:
 
     async def _whole(self, reply: Reply, body: bytes) -> bool:
         data = decode_object(body) or {}
-        if reply.status >= 400 or self._dialect.failure(data):
-            text = body[:MAX_ERROR_CHARS].decode(errors="replace")
+        failure = reply.status < 400 and self._dialect.failure(data)
+        if failure or reply.status >= 400:
+            text = to_json(failure) if failure else body[:MAX_ERROR_CHARS].decode(errors="replace")
             if await self._outgoing.recover(classify(reply.status, text)):
                 return True
         elif data and not self._started:
             self._outgoing.observe(data)
-            if self._outgoing.hidden and (self._outgoing.hidden.rounds or NAME.encode() in body):
+            if self._outgoing.hidden and (self._outgoing.hidden.rounds or _RECALL in body):
                 try:
                     shown = self._dialect.without_recall(data)
                     said, seen = self._dialect.items(data), self._dialect.items(shown)
@@ -155,7 +159,7 @@ class Exchange:
 
     def _woven(self, events: list[Event], closing: list[Event]) -> list[Event]:
         """The events to show now, without recall calls. Closing ones go to `closing`."""
-        if self._outgoing.hidden is None:
+        if self._outgoing.hidden is None or not self._is_alert(events):
             return events
         dialect, ready = self._dialect, list[Event]()
         for event in events:
@@ -170,6 +174,15 @@ class Exchange:
                 closes = False
             (closing if closing or (closes and dialect.weaving) else ready).append(event)
         return ready
+
+    def _is_alert(self, events: list[Event]) -> bool:
+        """Most replies never name the tool, so the dialect catches up only when one does."""
+        if not self._alert and any(_RECALL in event.raw for event in events):
+            self._alert = True
+            for data in self._shown:
+                with suppress(*NONSENSE):
+                    self._dialect.shown(data)
+        return self._alert
 
     async def _close_round(self, reply: Reply, said: list[Json], closing: list[Event]) -> bool:
         dialect, ends = self._dialect, [event.data for event in closing if event.data]

@@ -9,6 +9,7 @@ from backfold.core.checkpoint import spliced
 from backfold.core.errors import BudgetError
 from backfold.core.history import message_id
 from backfold.core.messages import Call, Json, Message, Result
+from backfold.core.quoting import well_formed
 from backfold.core.recall_tool import NAME
 from backfold.core.rows import Row
 from backfold.engine.engine import Engine
@@ -91,7 +92,7 @@ class Hidden:
         self.calls += 1
         if self.calls > MAX_CALLS or self.rounds > LAST_ANSWERED_ROUND:
             return ENOUGH
-        return self._compactor.answer_recall(self.prepared, call.text)
+        return well_formed(self._compactor.answer_recall(self.prepared, call.text))
 
     def _add_results(self, calls: list[Call], texts: list[str]) -> None:
         results = (Result(c.id, text, name=c.name) for c, text in zip(calls, texts, strict=True))

@@ -95,8 +95,7 @@ class Outgoing:
             if refusal.kind == "bound_reasoning" and self.hidden.strip():
                 return True
         try:
-            stepping = compactor.engine.recover(prepared, refusal)
-            self._adopt(await self._link.offload(partial(compactor._drive, stepping)))
+            self._adopt(await self._link.offload(partial(compactor.recover, prepared, refusal)))
         except Exception as error:
             if isinstance(error, BudgetError) and refusal.kind == "overflow":
                 raise

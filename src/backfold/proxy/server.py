@@ -111,6 +111,8 @@ class Proxy:
             if request.path == HEALTH_PATH:
                 tally = asdict(self.service.tally)
                 return web.json_response({"status": "ok", "version": __version__, **tally})
+            if named.get("expect", "").lower() == "100-continue" and request.transport:
+                request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             if route is None:
                 await link.pass_through(url, headers, sized=not decoded)
             else:
@@ -156,8 +158,7 @@ class _Link:
 
     async def pass_through(self, url: str, headers: Headers, *, sized: bool) -> None:
         request = self.request
-        if sized and request.content_length is not None:
-            headers = [*headers, ("content-length", str(request.content_length))]
+        headers = _sized(headers, request) if sized else headers
         body = request.content.iter_any() if request.body_exists else None
         reply = await self._send(url, headers, body, decode=False)
         try:
@@ -214,8 +215,8 @@ class _Link:
         async def close() -> None:
             response.release()  # This drops the connection if the reply is unfinished.
 
-        dropped = ["content-encoding"] * decode
-        return Reply(response.status, passed_on(response.headers.items(), *dropped), read, close)
+        headers = passed_on(response.headers.items(), *["content-encoding"] * decode)
+        return Reply(response.status, headers if decode else _sized(headers, response), read, close)
 
     @contextmanager
     def _blaming_upstream(self) -> Iterator[None]:
@@ -241,6 +242,11 @@ async def _body(request: web.BaseRequest) -> bytes:
     except (web.RequestPayloadError, HttpProcessingError):
         raise RefusedError(400, "The body does not match its Content-Encoding. Fix it.") from None
     raise RefusedError(413, f"The request is over {MAX_BODY_BYTES >> 20} MiB. Start a new session.")
+
+
+def _sized(headers: Headers, message: web.BaseRequest | aiohttp.ClientResponse) -> Headers:
+    length = message.content_length
+    return headers if length is None else [*headers, ("content-length", str(length))]
 
 
 def _network_proxy(upstream: str) -> str | None:
