@@ -17,8 +17,9 @@ PROMPT = "Read every shard's log, and never restart a shard."
 
 def read_log(shard: int) -> str:
     """Read one shard's log."""
+    count = 50 if shard else 25  # The first is recalled, and must fit one page.
     lines = (
-        f"shard {shard} wrote the block b{shard * 977 + n * 31} to its disk" for n in range(50)
+        f"shard {shard} wrote the block b{shard * 977 + n * 31} to its disk" for n in range(count)
     )
     return "\n".join([*lines, f"checksum quartz{shard}x"])
 

@@ -27,6 +27,7 @@ from tests.adapters.task import PROMPT, WINDOW, read_log
 from tests.support.provider import Say
 from tests.support.validators import problems, size
 from tests.wire.builders import png
+from tests.wire.careless import Careless
 
 LONG = {"recursion_limit": 500}
 
@@ -158,6 +159,25 @@ def test_a_malformed_history_with_media_is_valid_once_changed(provider):
     assert "answers nothing" in provider.seen[0].text
     assert image["base64"].encode() in provider.seen[1].raw
     assert messages_to_dict([m.model_copy(update={"id": None}) for m in history]) == before
+
+
+def test_any_policys_edits_reach_the_provider(provider):
+    history = long_history()
+    for reply in history[1::2]:
+        (call,) = reply.tool_calls
+        repeated = {
+            "type": "tool_use",
+            "id": call["id"],
+            "name": call["name"],
+            "input": call["args"],
+        }
+        reply.content = [{"type": "text", "text": "Next."}, repeated]
+    middleware = [Backfold(window=100_000, policy=Careless(1))]
+    create_agent(claude(provider.url), middleware=middleware).invoke({"messages": history})
+    (seen,) = provider.seen
+    assert problems(seen.body, "anthropic") == []
+    assert "A summary." in seen.text and "[cleared]" in seen.text
+    assert b'{"command":"cut"}' in seen.raw.replace(b" ", b"")
 
 
 def test_a_recall_outlasts_an_interrupt_and_reaches_only_its_own_conversation():

@@ -19,6 +19,7 @@ from backfold.adapters.pydantic_ai import Backfold
 from tests.adapters.task import PROMPT, WINDOW, read_log
 from tests.support.validators import problems, size
 from tests.wire.builders import png
+from tests.wire.careless import Careless
 
 LONG = UsageLimits(request_limit=200)
 
@@ -106,6 +107,19 @@ def test_an_oversized_structured_result_is_shortened(provider):
     assert seen.items[-1]["role"] == "tool" and "shard 0 wrote" in seen.items[-1]["content"]
 
 
+def test_any_policys_edits_reach_the_provider(provider):
+    history = long_history()
+    for reply in history[1::2]:
+        reply.parts = [ai.TextPart("Next."), *reply.parts]
+    capabilities = [Backfold(window=100_000, policy=Careless(1))]
+    agent = Agent(model_at("anthropic", provider.url), capabilities=capabilities)
+    agent.run_sync("Go on.", message_history=history)
+    (seen,) = provider.seen
+    assert problems(seen.body, "anthropic") == []
+    assert "A summary." in seen.text and "[cleared]" in seen.text
+    assert b'{"command":"cut"}' in seen.raw.replace(b" ", b"")
+
+
 def test_runs_side_by_side_recall_only_their_own_conversation():
     async def reply(messages, _):
         await asyncio.sleep(0.01)
@@ -135,6 +149,18 @@ def test_instructions_count_and_other_errors_pass():
 def test_competing_compaction_is_refused(other):
     with pytest.raises(SettingsError, match=f"{type(other).__name__} and Backfold"):
         agent_on(fake()[0], capabilities=[other]).run_sync("Hi.")
+
+
+def test_the_providers_own_context_management_is_refused():
+    settings = {"openai_context_management": [{"type": "compaction"}]}
+    with pytest.raises(SettingsError, match="context_management` and Backfold"):
+        agent_on(fake()[0], model_settings=settings).run_sync("Hi.")
+
+
+def test_a_prompt_right_after_the_fold_shares_its_turn(provider):
+    agent = agent_on(model_at("chat", provider.url))
+    agent.run_sync(read_log(3) * 30, message_history=long_history())
+    assert [item["role"] for item in provider.seen[0].items] == ["system", "system", "user"]
 
 
 if __name__ == "__main__":

@@ -3,15 +3,11 @@
 import json
 import random
 from copy import deepcopy
-from dataclasses import dataclass
 from itertools import permutations
 
 import pytest
 
 from backfold import FormatError
-from backfold.core.messages import Call
-from backfold.core.policy import Plan
-from backfold.core.rows import note
 from backfold.wire import FORMATS as WIRES
 from backfold.wire.detection import detect
 from tests.support.formats import FORMATS, ITEMS, steps
@@ -31,6 +27,7 @@ from tests.wire.builders import (
     user,
     work,
 )
+from tests.wire.careless import Careless
 
 every_format = pytest.mark.parametrize("format", FORMATS)
 
@@ -141,11 +138,9 @@ def test_media_is_archived_by_bytes_though_the_tokens_fit(format, monkeypatch):
     assert len(request) < 300_000 and shots[-1] in request
 
 
-@every_format
-def test_signatures_and_summaries_are_not_part_of_a_messages_identity(format):
+@pytest.mark.parametrize("format", ["chat", "anthropic", "gemini"])
+def test_reasoning_inside_a_message_is_not_part_of_its_identity(format):
     """Clients drop old reasoning at will, which must not cost the cut that was made."""
-    if format == "responses":
-        pytest.skip("there, reasoning is an item of its own")
     compactor = compactor_for(format)
     assert compactor.prepare(body_in(format, work(thought="Hm."))).compacted
     assert not compactor.prepare(body_in(format, work())).compacted
@@ -239,30 +234,6 @@ def test_each_request_extends_the_one_before_between_cuts(format, seed):
         assert size(prepared.request, format) <= WINDOW - RESERVE
         previous, cuts = current, cuts + prepared.compacted
     assert cuts >= 2
-
-
-@dataclass(frozen=True)
-class Careless:
-    """Cuts anywhere before a reply's item, and edits or strips whatever it keeps at random."""
-
-    seed: int
-    name = "careless"
-    needs_summarizer = False
-
-    def plan(self, situation):
-        rng, rows = random.Random(self.seed), situation.rows[-14:]
-        starts = [n for n, row in enumerate(rows[:-4]) if n and not rows[n - 1].message.calls]
-        start = rng.choice([n for n in starts if not rows[n].message.results])
-        kept = []
-        for row in rows[start:]:
-            edits = {
-                number: '{"command":"cut"}' if isinstance(part, Call) else "[cleared]"
-                for number, part in enumerate(row.message.parts)
-                if rng.random() < 0.5
-            }
-            row = row.edited(edits, "at random") if edits else row
-            kept.append(row.without_reasoning() if rng.random() < 0.5 else row)
-        return Plan(rows=[note("A summary.", "summary"), *kept], reason="always")
 
 
 @every_format

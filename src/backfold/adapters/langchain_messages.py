@@ -18,8 +18,9 @@ from langchain_core.messages import (
 from backfold.adapters.common import chat_call, chat_media
 from backfold.core.messages import Call, Json, Message
 from backfold.core.rows import Row
-from backfold.wire.base import attribute, text_block
+from backfold.wire.base import ESSENTIAL_BLOCKS, attribute, text_block
 
+_ROLES = {"system": "system", "developer": "system", "assistant": "assistant", "ai": "assistant"}
 _REASONING = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 _CALLS = ("tool_use", "tool_call", "invalid_tool_call", "function_call", "custom_tool_call")
 """Blocks that repeat what `tool_calls` holds."""
@@ -37,8 +38,8 @@ def as_item(message: BaseMessage) -> Json:
         failed = {"is_error": True} if message.status == "error" else {}
         return {"role": "tool", "tool_call_id": message.tool_call_id, "content": content, **failed}
     if not isinstance(message, AIMessage):
-        role = "system" if isinstance(message, SystemMessage) else getattr(message, "role", "user")
-        return {"role": role, "content": content}
+        role = "system" if isinstance(message, SystemMessage) else getattr(message, "role", "")
+        return {"role": _ROLES.get(role, "user"), "content": content}
     item: Json = {"role": "assistant", "content": content}
     calls = [chat_call(c["id"], c["name"], _TO_JSON(c["args"])) for c in message.tool_calls]
     calls += (
@@ -90,7 +91,9 @@ def _block(block: Json) -> Json:
         source = inner if isinstance(inner, str) else next(found, "")
         encoded = b64encode(source).decode() if isinstance(source, bytes) else str(source)
         return chat_media(block.get("mime_type") or kind, encoded)
-    return {**json.loads(_TO_JSON(block)), "type": kind.replace("tool_result", "tool result")}
+    # Renamed, or a provider's own block would pass for a sign of the wrong format.
+    name = kind if kind in ESSENTIAL_BLOCKS else f"langchain.{kind}"
+    return {**json.loads(_TO_JSON(block)), "type": name}
 
 
 def _thought(block: Json) -> Json:

@@ -101,6 +101,9 @@ class Backfold(AbstractCapability[Any]):
 def _body(request: ModelRequestContext, items: list[Json]) -> Json:
     parameters = request.model_request_parameters
     settings: Json = {**(request.model.settings or {}), **(request.model_settings or {})}
+    for name, value in settings.items():
+        if value and name.endswith("context_management"):
+            raise conflict(f"The setting `{name}`")
     tools = [
         chat_tool(tool.name, tool.description, tool.parameters_json_schema)
         for tool in (*parameters.function_tools, *parameters.output_tools)

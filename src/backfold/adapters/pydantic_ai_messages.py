@@ -47,12 +47,15 @@ def restored(
     pieces: list[tuple[int | None, Any]] = [(n, messages[n].parts[p]) for n, p in places[:leading]]
     for row in step.view.sent:
         if row.index is None:
-            pieces.append((None, _written(row.message)))
-            continue
-        number, part = places[leading + row.index]
-        message = messages[number]
-        piece = message if isinstance(message, ai.ModelResponse) else message.parts[part]
-        pieces.append((number, piece if row.original is None else _rewritten(piece, row)))
+            number, piece = None, _written(row.message)
+        else:
+            number, part = places[leading + row.index]
+            message = messages[number]
+            piece = message if isinstance(message, ai.ModelResponse) else message.parts[part]
+            piece = piece if row.original is None else _rewritten(piece, row)
+        if row.joined and type(piece) is type(pieces[-1][1]) is ai.UserPromptPart:
+            piece = replace(piece, content=[*_prompt(pieces.pop()[1]), *_prompt(piece)])
+        pieces.append((number, piece))
 
     result: list[ai.ModelMessage] = []
     for is_reply, run in groupby(pieces, lambda pair: isinstance(pair[1], ai.ModelResponse)):
