@@ -14,10 +14,10 @@ from pathlib import Path
 
 import click
 
+from backfold import Session
 from backfold.core.archive import Query, original, parse_address
 from backfold.core.checkpoint import Checkpoint, Keep, Note
 from backfold.core.history import read_history
-from backfold.session import Session
 from backfold.store import open_archive
 from backfold.wire import wire_format
 from tests.support.postgres import Server, execute, programs

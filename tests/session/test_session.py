@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from backfold import AddressError, Compactor, FormatError, SettingsError, StoreError
+from backfold import AddressError, Compactor, FormatError, Session, SettingsError, StoreError
 from backfold.policies import POLICIES
-from backfold.session import Session
 from tests.store.talk import WINDOW, addresses, assert_sound, step, talk
 from tests.support.formats import FORMATS, ITEMS, convert
 from tests.support.provider import Provider, Say
@@ -36,7 +35,8 @@ def sent(session):
 
 def long_session(policy):
     """It fits, and is long enough for each policy to have something to cut on request."""
-    session = Session(window=ROOMY, policy=policy, summarizer=lambda messages: "Summary.")
+    window = 70_000 if policy == "deepagents" else ROOMY  # It declines when under half full.
+    session = Session(window=window, policy=policy, summarizer=lambda messages: "Summary.")
     for topic in ("tides", "moons", "winds"):
         session.append(user(f"Now the {topic}."))
         for number in range(8):

@@ -4,11 +4,10 @@ import random
 
 import pytest
 
-from backfold import AddressError, Compactor
+from backfold import AddressError, Compactor, Session
 from backfold.core import archive as reading
 from backfold.core.archive import Query, address
 from backfold.core.history import read_history
-from backfold.session import Session
 from backfold.store import open_archive
 from backfold.wire import wire_format
 from tests.store.talk import WINDOW, assert_sound, body, step, talk
@@ -93,6 +92,7 @@ def test_owners_never_see_each_other(store, any_index):
     assert archive.forget("b", [ours.head]) == 0
     assert archive.forget("c", [ours.head]) == len(ours)
     assert found(archive, "tides", "a") and not found(archive, "tides", "c")
+    assert archive.owners() == ["a", "b"]
 
 
 def test_a_growing_conversation_is_listed_once_and_a_fork_apart(store):

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from backfold import BackfoldError, Compactor, StoreError
+from backfold import BackfoldError, Compactor, Session, StoreError
 from backfold.core.archive import Query
-from backfold.session import Session
 from backfold.store import database, open_archive
 from tests.store.talk import WINDOW, assert_sound, body, step, talk
 from tests.support.postgres import execute

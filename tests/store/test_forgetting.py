@@ -6,9 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from backfold import Compactor, StoreError
+from backfold import Compactor, Session, StoreError
 from backfold.core.archive import Query
-from backfold.session import Session
 from backfold.store import database, open_archive
 from tests.store.talk import WINDOW, body, talk
 from tests.store.test_behaviour import said, saved
@@ -41,6 +40,16 @@ def test_nor_when_many_conversations_shared_its_pages(file):
         archive.forget("local", [saved(archive, talks.pop(mark)).head])
         assert mark.encode() not in on_disk(file)
         assert len(archive.conversations("local")) == len(talks)
+
+
+def test_one_scrub_serves_for_many_owners(file, any_index):
+    archive = open_archive(file)
+    for owner in "abc":
+        head = saved(archive, talk("qzxjvk"), owner).head
+        assert archive.search(owner, Query.parse("qzxjvk"), 1)
+        archive.forget(owner, [head], scrub=False)
+    archive.scrub()
+    assert b"zxj" not in on_disk(file)
 
 
 def test_a_session_takes_its_pins_cuts_and_spills_with_it(file):

@@ -4,9 +4,8 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from backfold import AsyncCompactor, Compactor
+from backfold import AsyncCompactor, Compactor, Session
 from backfold.core.archive import Query
-from backfold.session import Session
 from backfold.store import open_archive, searching
 from tests.store.talk import WINDOW, SummaryOnly, assert_sound, body, talk
 from tests.store.test_faults import work

@@ -13,9 +13,8 @@ import time
 from contextlib import contextmanager
 from itertools import count
 
-from backfold import Compactor, StoreError
+from backfold import Compactor, Session, StoreError
 from backfold.core.archive import Query
-from backfold.session import Session
 from tests.store.talk import WINDOW, SummaryOnly, body, shown_by, step, talk
 
 

@@ -25,7 +25,7 @@ def programs():
     found = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
-    return found and Path(found).parent
+    return found and Path(found).resolve().parent
 
 
 class Server:

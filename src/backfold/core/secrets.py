@@ -48,7 +48,7 @@ _NAMED = {
 }
 _PLACEHOLDER = re.compile(rb"^(?:[$<{%*\[/~.]|your)|passw|https?:")
 _CODE = re.compile(rb"[(\[<]|^[a-z_]\w*+[!?]?\.[a-z_]|^[a-z_]++[)\]}:|]")
-_DIGIT_RUN = re.compile(rb"[0-9]++[a-z]")
+_DIGIT_THEN_LETTER = re.compile(rb"[0-9][a-z]")
 _LINE = re.compile(r"[^\r\n]+")
 
 
@@ -95,7 +95,7 @@ def _is_secret(value: bytes, password: bool, quoted: bool, variable: bool) -> bo
         return False
     if password and (quoted or variable or value[-1] in b"0123456789!#$%?@"):
         return True
-    mixed = len(_DIGIT_RUN.findall(value))
+    mixed = len(_DIGIT_THEN_LETTER.findall(value))
     if quoted or variable:
         return len(value) >= 12 and (mixed > 0 or value[-3:].isdigit())
     return (mixed >= 2 and (password or len(value) >= 16)) or (mixed > 0 and len(value) >= 32)

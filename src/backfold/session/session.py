@@ -10,7 +10,7 @@ from typing import Any, Self, TypedDict, Unpack
 from backfold.compactor import Compactor
 from backfold.core import archive, recall_tool
 from backfold.core.archive import Hit, Query
-from backfold.core.checkpoint import Checkpoint, project
+from backfold.core.checkpoint import UNDONE, Checkpoint, project
 from backfold.core.errors import AddressError, FormatError, SettingsError
 from backfold.core.history import History, snapshot
 from backfold.core.limits import MAX_PAGE_CHARS
@@ -24,7 +24,6 @@ from backfold.store import Archive
 from backfold.store.sessions import SessionLog
 from backfold.summarizers import Summarizer, SummarizerLike
 
-UNDONE = "the cut before was undone"
 MAX_NAME_CHARS = 200
 
 

@@ -143,6 +143,10 @@ class Archive:
         """Bring the search index up to date now. Searches otherwise do so bit by bit."""
         searching.build_index(self.db, owner, inf)
 
+    def owners(self) -> list[str]:
+        statement = "SELECT owner FROM conversations UNION SELECT owner FROM sessions ORDER BY 1"
+        return [owner for (owner,) in self.db.query(statement)]
+
     def conversations(self, owner: str) -> list[Conversation]:
         """Most recently stored first."""
         rows = self.db.query(
@@ -161,15 +165,19 @@ class Archive:
         """How many of the first messages of `history` are stored."""
         return records.stored_prefix(self.db, owner, history)[0]
 
-    def forget(self, owner: str, heads: Sequence[str]) -> int:
+    def forget(self, owner: str, heads: Sequence[str], *, scrub: bool = True) -> int:
         """Delete the conversations and sessions that end at these ids, sparing what others share.
 
-        Returns how many messages were deleted.
+        Returns how many messages were deleted. Scrubbing costs as much as the store is large, so
+        a caller with many owners to go through may put it off, and call `scrub` once.
         """
         ends = set(heads)
         sessions = self.db.query("SELECT head, name FROM sessions WHERE owner = ?", (owner,))
         names = [name for head, name in sessions if head in ends]
-        return forgetting.forget(self.db, owner, heads, names)
+        return forgetting.forget(self.db, owner, heads, names, scrub=scrub and bool(heads))
+
+    def scrub(self) -> None:
+        self.db.scrub(index=True)
 
     def forget_history(self, owner: str, history: History) -> int:
         """Delete what is stored of `history`, sparing what others share, and every session."""

@@ -10,7 +10,9 @@ from backfold.store.searching import index_texts, indexed_upto
 _CHILDREN = "(SELECT count(*) FROM messages child WHERE child.parent = m.number)"
 
 
-def forget(db: Db, owner: str, heads: Collection[str], names: Collection[str]) -> int:
+def forget(
+    db: Db, owner: str, heads: Collection[str], names: Collection[str], *, scrub: bool = True
+) -> int:
     """Delete conversations by head and sessions by name. Returns how many messages went."""
     with db.transaction(owner):
         ends = list(heads)
@@ -27,7 +29,8 @@ def forget(db: Db, owner: str, heads: Collection[str], names: Collection[str]) -
         spared = {head for (head,) in rows}
         mark = indexed_upto(db, owner)
         deleted = [number for end in ends for number in _delete_line(db, owner, end, spared, mark)]
-    db.scrub(index=any(number <= mark for number in deleted))
+    if scrub:
+        db.scrub(index=any(number <= mark for number in deleted))
     return len(deleted)
 
 

@@ -51,8 +51,8 @@ class Endpoint:
         if self.format not in (None, *PATHS):
             raise SettingsError(f"A summariser cannot speak {self.format}. Use chat or anthropic.")
 
-    async def complete(self, messages: list[Json], max_output: int, **fields: object) -> object:
-        """The response, parsed. `fields`, such as `tools`, go into the request as they are."""
+    async def complete(self, messages: list[Json], max_output: int) -> object:
+        """The response, parsed."""
         import httpx2
 
         url, headers, body = self._request(messages, max_output)
@@ -61,7 +61,7 @@ class Endpoint:
         try:
             async with (
                 httpx2.AsyncClient(timeout=timeout) as client,
-                client.stream("POST", url, headers=headers, json=body | fields) as response,
+                client.stream("POST", url, headers=headers, json=body) as response,
             ):
                 async for chunk in response.aiter_bytes():
                     content += chunk
