@@ -13,6 +13,9 @@ from backfold.core.history import History, Reader
 from backfold.core.messages import Json, Role
 from backfold.core.rows import Row, kept, note
 
+UNDONE = "the cut before was undone"
+"""The reason on a checkpoint that takes another back. It is stored, so it must not change."""
+
 
 @dataclass(frozen=True, slots=True)
 class Keep:

@@ -3,12 +3,14 @@
 It also applies the provider rules that no policy should have to know.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backfold.core.archive import address
+from backfold.core.history import History
+from backfold.core.mend import OPENING
 from backfold.core.messages import Result, step_start
 from backfold.core.policy import Plan, Situation
-from backfold.core.rows import Row, essentials_only, kept
+from backfold.core.rows import Row, essentials_only, kept, note
 from backfold.core.view import View
 from backfold.core.wire import Lowering
 
@@ -79,12 +81,19 @@ def _with_essentials(rows: list[Row], situation: Situation) -> list[Row]:
 def _with_leading_reasoning(rows: list[Row], situation: Situation) -> list[Row]:
     """If the turn in progress lost its signed opening, put that step back without its output."""
     history = situation.history
-    turn = max((n for n, row in enumerate(rows) if row.message.role == "user"), default=-1) + 1
-    first = next((n for n in range(turn, len(rows)) if rows[n].message.role == "assistant"), None)
-    if first is None or rows[first].message.reasoning:
+    first = _turn_opener(rows)
+    if first is None or (opener := rows[first]).message.reasoning:
         return rows
+    if opener.stripped:
+        restored = replace(opener, message=opener.source, original=None, edits={})
+        restored = restored.edited(opener.edits, opener.reason) if opener.edits else restored
+        return [*rows[:first], restored, *rows[first + 1 :]]
+    if opener.index is None and not opener.spliced and first + 1 < len(rows):
+        # A summary in the assistant's voice has no signature, so the turn must start after it.
+        rows = [*rows[: first + 1], note(OPENING, "opening"), *rows[first + 1 :]]
+        return _with_leading_reasoning(rows, situation)
     start = position = next((row.index for row in rows[first:] if row.index is not None), 0)
-    while position and history[position].role != "user" and not history[position].reasoning:
+    while position and not (_opens_turn(history, position) or history[position].reasoning):
         position -= 1
     if not history[position].reasoning or position == start:
         return rows
@@ -99,6 +108,21 @@ def _with_leading_reasoning(rows: list[Row], situation: Situation) -> list[Row]:
         }
         step.append(Row(message, position).edited(stubs, "kept for its signed reasoning"))
     return rows[:first] + step + rows[first:]
+
+
+def _turn_opener(rows: list[Row]) -> int | None:
+    """The first reply of the turn in progress."""
+    turn, role = 0, ""
+    for number, row in enumerate(rows):
+        # Text that follows results goes out in one turn with them, and so opens no new one.
+        if row.message.parts and (role, row.message.role) != ("tool", "user"):
+            role = row.message.role
+            turn = number + 1 if role == "user" else turn
+    return next((n for n in range(turn, len(rows)) if rows[n].message.role == "assistant"), None)
+
+
+def _opens_turn(history: History, position: int) -> bool:
+    return history[position].role == "user" and history[position - 1].role != "tool"
 
 
 def _parts_a_step(rows: list[Row], situation: Situation) -> bool:

@@ -118,7 +118,7 @@ class Chain:
 
 
 def _stands_for(known: Message, message: Message) -> bool:
-    if (known.id, known.reasoning) != (message.id, message.reasoning):
+    if (known.id, known.reasoning, known.flaw) != (message.id, message.reasoning, message.flaw):
         return False
     return message.role != "system" or known.parts[: len(message.parts)] == message.parts
 

@@ -105,19 +105,22 @@ class Message:
     """Length of all it carries, media included: near enough to its bytes on the wire."""
 
     def __post_init__(self) -> None:
-        self.calls, self.results, self.media, self.chars = (), (), (), 0
+        calls, results, media, chars = [], [], [], 0
         for part in self.parts:
-            self.chars += len(part.text)
+            chars += len(part.text)
             if isinstance(part, Call):
-                self.calls += (part,)
+                calls.append(part)
             elif isinstance(part, Media):
-                self.media += (part,)
+                media.append(part)
             elif isinstance(part, Result):
-                self.results += (part,)
-                self.media += part.media
-                self.chars += sum(len(media.text) for media in part.media)
+                results.append(part)
+                for attached in part.media:
+                    media.append(attached)
+                    chars += len(attached.text)
         for block in self.reasoning:
-            self.chars += len(block.text) + block.sealed_chars
+            chars += len(block.text) + block.sealed_chars
+        self.calls, self.results = tuple(calls), tuple(results)
+        self.media, self.chars = tuple(media), chars
 
     @property
     def text(self) -> str:

@@ -117,7 +117,8 @@ class Meter:
     @property
     def doubt(self) -> float:
         """By what share a count that no provider has confirmed may fall short."""
-        return 0.1 if self.count is estimate else 0.02
+        # A low scale may be due to the text so far, and need not hold for the next.
+        return max(0.1, 1 / self.scale - 1) if self.count is estimate else 0.02
 
     def text(self, text: str) -> int:
         return ceil(self.scale * self.count(text))
@@ -133,4 +134,4 @@ class Meter:
         # A few new messages stray further from the average than a whole request does.
         growth = self.scale * (weight - anchor.weight)
         likely = anchor.usage.input + growth
-        return ceil(likely), ceil(likely + abs(growth) * 3 * self.doubt)
+        return ceil(likely), ceil(likely + abs(growth) * min(3 * self.doubt, self.doubt + 0.2))

@@ -6,7 +6,7 @@ the cache once. The room that the user allows says how much they will pay for wh
 
 from dataclasses import dataclass
 
-from backfold.core.checkpoint import Checkpoint
+from backfold.core.checkpoint import UNDONE, Checkpoint
 from backfold.core.policy import Situation
 from backfold.policies.fold.knobs import K
 
@@ -42,10 +42,10 @@ def room(situation: Situation) -> int:
 
 
 def pressure(situation: Situation) -> float:
-    """From 1 up, a cut is due. Until the first one, only size counts."""
+    """From 1 up, a cut is due. Before the first one, and after an undo, only size counts."""
     frame = situation.frame.weight * situation.meter.scale
     full = (situation.tokens - frame) / room(situation)
-    if situation.checkpoint is None:
+    if situation.checkpoint is None or situation.checkpoint.reason == UNDONE:
         return full
     # A cycle is cheapest when it ends as a step starts to cost more than the average so far.
     rewrite = (FRESH - CACHED) * max(1_000, situation.checkpoint.tokens_after - frame)

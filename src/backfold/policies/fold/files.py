@@ -15,6 +15,8 @@ class File:
     edits: Counter[str] = field(default_factory=Counter)
     """Calls that set out to change it, by the state of their outcome."""
     last_edit: str = ""
+    header: str = ""
+    """How the last patch named it and what it did, if the last change was a patch."""
     touched_step: int = 0
     edited_step: int = 0
     renewed: int = 0

@@ -159,7 +159,7 @@ def _changed(record: Record) -> Iterator[str]:
             for state, word in (("ok", "applied"), ("failed", "failed"), ("unknown", "unconfirmed"))
             if file.edits[state]
         ]
-        yield f"- {_path(file)}: {', '.join(counts)}{'; ' + file.last_edit if file.last_edit else ''}"
+        yield f"- {one_line(file.header or file.path, 400)}: {', '.join(counts)}{'; ' + file.last_edit if file.last_edit else ''}"
 
 
 def _conclusions(record: Record, before: int, tokens: int) -> Iterator[str]:

@@ -64,8 +64,9 @@ class Fold:
             spare = int(min(soft, hard - _size(rows, situation)) / 5 / meter.scale)
             rows = instructions.system_rows(record, history, start, spare) + rows
             taken = _size(rows, situation)
+            deepest = int(min(0.6 * soft, K["most"] * 60_000 * (economy.room(situation) / 60_000) ** K["mg"]))
             most = min(hard - taken, max(soft * 3 // 4 - taken, soft // 4))
-            usual = min(most, max(int(K["most"] * soft) - taken, int(soft * K["most"] * 0.6)))
+            usual = min(most, max(deepest - taken, deepest * 3 // 5))
             room = Room(
                 *(
                     int(tokens / meter.scale)

@@ -189,7 +189,7 @@ class Record:
         # A command that failed may have made its change first.
         state = "unknown" if state == "failed" and action.is_command else state
         file.edits[state] += 1
-        file.edited_step = self.step
+        file.edited_step, file.header = self.step, change.header
         file.last_edit = "the last failed" if state == "failed" else ""
         source = None
         if change.new and change.new.strip():

@@ -43,6 +43,8 @@ class Change:
     """The text that it replaces; `None` for the whole file."""
     new: str | None = None
     """`None` if the call does not say what took its place."""
+    header: str = ""
+    """The line with which a patch announced it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +86,9 @@ def patch_changes(patch: str) -> Iterator[Change]:
     pieces = _PATCH_FILE.split(patch)
     for verb, named, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
         path = named.strip()
+        header = f"*** {verb} File: {path}"
         if verb == "Delete" or (moved := _PATCH_MOVE.match(body)):
-            yield Change(path, None)
+            yield Change(path, None, None, header)
             if verb == "Delete":
                 continue
             path = moved[1].strip() if moved else path
@@ -93,7 +96,7 @@ def patch_changes(patch: str) -> Iterator[Change]:
             lines = hunk.strip("\n").split("\n")
             old = "\n".join(line[1:] for line in lines if line[:1] != "+")
             new = "\n".join(line[1:] for line in lines if line[:1] != "-")
-            yield Change(path, None if verb == "Add" else old, new)
+            yield Change(path, None if verb == "Add" else old, new, "" if moved else header)
 
 
 def _kind(name: str, given: Json) -> Kind:
