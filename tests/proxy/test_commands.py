@@ -153,3 +153,12 @@ def test_forget_says_what_a_branch_still_holds(store):
         compactor.prepare(branch)
     newest = backfold("sessions").stdout.split()[0]
     assert "40 remain" in backfold("forget", newest).stdout
+
+
+def test_an_operator_lists_and_forgets_for_all_owners(store):
+    with Compactor(WINDOW, store=store, owner="key:1") as compactor:
+        compactor.prepare(book(20))
+    listed = json.loads(backfold("sessions", "--all-owners", "--json").stdout)
+    assert [each["owner"] for each in listed] == ["key:1", "local", "local"]
+    assert "of 3 conversation" in backfold("forget", "--all", "--all-owners").stdout
+    assert backfold("sessions", "--all-owners").stdout == ""

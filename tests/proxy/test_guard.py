@@ -7,7 +7,7 @@ import re
 import pytest
 
 from backfold import SettingsError
-from backfold.proxy.guard import Guard
+from backfold.proxy.guard import Guard, RefusedError
 from backfold.proxy.routes import checked_upstream
 from tests.proxy.rig import RECALL, book, newest, page, post, proxy
 from tests.support.provider import Provider, Say
@@ -100,3 +100,10 @@ def test_one_owner_reaches_neither_the_archive_nor_the_cuts_of_another(guard, na
         post(running, book(20, tag=" Bob's."), headers={name: "sk-bob"})
         assert "has nothing at" in newest(provider.seen[-1])
     assert ("sk-ann" in owner) == (name == "x-user")
+
+
+def test_a_proxy_that_listens_elsewhere_takes_addresses_but_no_foreign_name():
+    guard = Guard(host="0.0.0.0", owner_by_key=True)
+    guard.admit({"host": "192.0.2.1:8787"})
+    with pytest.raises(RefusedError, match="--allow-host"):
+        guard.admit({"host": "rebound.test:8787"})

@@ -1,6 +1,8 @@
 """The same behaviour inside the client's process."""
 
 import asyncio
+import re
+from pathlib import Path
 
 import anthropic
 import httpx2
@@ -80,3 +82,13 @@ def test_network_errors_and_timeouts_are_the_clients_own():
             http.post(url, json={**book(1), "stream": True}, timeout=0.2)
     with pytest.raises(httpx2.ConnectError):
         asyncio.run(ask(url))
+
+
+def test_the_example_in_the_docs(monkeypatch):
+    manual = Path(__file__).parents[2].joinpath("docs", "proxy.md").read_text()
+    names = {}
+    with Provider() as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "k")
+        exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
+    assert names["reply"].choices[0].message.content == "Done."

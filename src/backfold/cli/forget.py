@@ -2,11 +2,11 @@ import re
 import sys
 import time
 from contextlib import closing
+from math import inf
 
 import click
 
-from backfold.cli import options
-from backfold.cli.sessions import described
+from backfold.cli import options, sessions
 from backfold.cli.terminal import print_exactly, print_json
 from backfold.core.errors import AddressError
 from backfold.store import Archive, Conversation, open_archive, records
@@ -28,6 +28,7 @@ def _seconds(_: click.Context, __: click.Parameter, age: str | None) -> int | No
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first, on a terminal.")
 @options.store
 @options.owner
+@sessions.all_owners
 @options.as_json
 def command(
     addresses: tuple[str, ...],
@@ -36,28 +37,32 @@ def command(
     yes: bool,
     store: str,
     owner: str,
+    all_owners: bool,
     as_json: bool,
 ) -> None:
     """Delete for good the conversation that holds each ADDRESS, or old ones, or all."""
     if bool(addresses) + (older_than is not None) + everything != 1:
         raise click.UsageError("Give addresses from `backfold sessions`, --older-than or --all.")
+    if addresses and all_owners:
+        raise click.UsageError("An address belongs to one owner. Name that one with --owner.")
+    before = inf if older_than is None else time.time() - older_than
+    conversations = deleted = spared = 0
     with closing(open_archive(store)) as archive:
-        stored = archive.conversations(owner)
-        if addresses:
-            chosen = list({_holding(archive, owner, stored, each): None for each in addresses})
-        else:
-            before = time.time() - (older_than or 0)
-            chosen = [each for each in stored if everything or each.updated <= before]
-        if chosen and not (addresses or yes) and sys.stdin.isatty():
-            click.echo("\n".join(map(described, chosen)), err=True)
-            click.confirm("Delete these for good?", abort=True, err=True)
-        shared = _ids(archive, owner, chosen) if len(chosen) < len(stored) else set()
-        deleted = archive.forget(owner, [each.head for each in chosen])
-    spared = max(0, len(shared) - deleted)
+        for name in archive.owners() if all_owners else [owner]:
+            stored = archive.conversations(name)
+            named = {_holding(archive, name, stored, each) for each in addresses}
+            chosen = list(named) or [each for each in stored if each.updated <= before]
+            if chosen and not (addresses or yes) and sys.stdin.isatty():
+                click.echo("\n".join(map(sessions.described, chosen)), err=True)
+                click.confirm("Delete these for good?", abort=True, err=True)
+            held = len(_ids(archive, name, chosen)) if len(chosen) < len(stored) else 0
+            gone = archive.forget(name, [each.head for each in chosen])
+            conversations += len(chosen)
+            deleted, spared = deleted + gone, spared + max(0, held - gone)
     if as_json:
-        print_json({"conversations": len(chosen), "messages": deleted, "spared": spared})
+        print_json({"conversations": conversations, "messages": deleted, "spared": spared})
         return
-    print_exactly(f"Deleted {deleted:,} messages of {len(chosen):,} conversation(s).\n")
+    print_exactly(f"Deleted {deleted:,} messages of {conversations:,} conversation(s).\n")
     if spared:
         print_exactly(
             f"{spared:,} remain, because another conversation or a branch of this one begins with "

@@ -73,7 +73,7 @@ def whereabouts(service: Service) -> str:
         return "Shadow mode: requests go on unchanged, and nothing is stored."
     return (
         f"What is cut is archived in {service.archive.db.place}. "
-        "With the same --store, `backfold sessions` lists it and `backfold forget --all` deletes it."
+        "`backfold sessions` lists it and `backfold forget --all` deletes it, given that store."
     )
 
 

@@ -37,8 +37,8 @@ def command(
     proxy = Proxy(service, upstream, guard, timeout)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    proxy_options.log_to(handler, logging.INFO)
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
+        proxy_options.log_to(handler, logging.INFO)
         asyncio.run(_serve(proxy, listener))
     click.echo(proxy_options.savings(service), err=True)
 
