@@ -9,7 +9,7 @@ from peers.openhands_sdk import OpenHands
 from peers.peer import Peer
 from workloads import against_peers, repeated
 
-from backfold import Compactor
+from backfold import Compactor, Session
 from backfold.evaluation.provider import Provider, counter_named
 from backfold.evaluation.replay import reply_positions
 from backfold.evaluation.summaries import Summaries
@@ -31,6 +31,27 @@ class Backfold(Peer):
         return prepared.request["messages"]
 
 
+class OwnedHistory(Peer):
+    """Like LangChain, it is handed only the new messages."""
+
+    def set_up(self):
+        self.session = Session(window=self.window, reserve=self.reserve)
+        self.new = []
+
+    def add(self, position, message):
+        self.new.append(message)
+
+    def request(self, history):
+        with self.charged():
+            self.session.append(*self.new)
+            prepared = self.session.prepare(**({"tools": self.tools} if self.tools else {}))
+        self.new.clear()
+        response = {"usage": {"prompt_tokens": self.count(prepared.request["messages"])}}
+        with self.charged():
+            self.session.observe(prepared, response)
+        return prepared.request["messages"]
+
+
 def step_times(kind, body):
     """Milliseconds for each step of a whole replay."""
     tools, messages, tokens = body.get("tools", []), body["messages"], counter_named("o200k_base")
@@ -47,13 +68,17 @@ def step_times(kind, body):
     return times
 
 
-def table(body):
-    long = repeated(body, 10)
-    ours, ours_long = step_times(Backfold, body), step_times(Backfold, long)
-    langchain, langchain_long = step_times(LangChain, body), step_times(LangChain, long)
-    cliff = sum(step_times(Cliff, body))
-    openhands = quantiles(step_times(OpenHands, body), n=100, method="inclusive")[-1]
-    last_round = slice(-len(ours), None)
+def table(bodies):
+    ours, langchain, cliff, openhands = (
+        [time for body in bodies for time in step_times(kind, body)]
+        for kind in (Backfold, LangChain, Cliff, OpenHands)
+    )
+    cliff, openhands = sum(cliff), quantiles(openhands, n=100, method="inclusive")[-1]
+    long = repeated(bodies[0], 10)
+    ours_long, owned_long, langchain_long = (
+        step_times(kind, long) for kind in (Backfold, OwnedHistory, LangChain)
+    )
+    last_round = slice(-len(ours_long) // 10, None)
     measures = (
         ("Median step", median(ours), "LangChain", median(langchain), 1 / 2),
         (
@@ -63,8 +88,15 @@ def table(body):
             median(langchain_long[last_round]),
             1 / 2,
         ),
+        (
+            "The same in a `Session`, with its appends",
+            median(owned_long[last_round]),
+            "LangChain",
+            median(langchain_long[last_round]),
+            1 / 2,
+        ),
         ("A whole replay", sum(ours), "CliffCompaction", cliff, 1 / 4),
         ("Slowest step", max(ours), "OpenHands, p99", openhands, 1 / 2),
         ("Slowest step, ten times the history", max(ours_long), "OpenHands, p99", openhands, 1),
     )
-    return against_peers(f"128k window, {len(body['messages']):,} messages", measures)
+    return against_peers(f"128k window, {len(ours):,} steps", measures)

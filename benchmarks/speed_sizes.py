@@ -89,7 +89,8 @@ def up_to_a_reply(body, most=None):
     return {**body, "messages": body["messages"][: positions[-1]]}
 
 
-def table(body):
+def table(sessions):
+    body = sessions[0]
     small = up_to_a_reply(body, SMALL_MESSAGES)
     bodies = [small, up_to_a_reply(body), up_to_a_reply(repeated(body, 10))]
     texts = [json.dumps(each) for each in bodies]

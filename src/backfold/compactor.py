@@ -67,7 +67,7 @@ class Compactor:
             window=window,
             reserve=reserve,
             budget=budget,
-            narrator=self.summarizer and Narrator(self.summarizer.summarize),
+            narrator=Narrator(self.summarizer.summarize) if self.summarizer else None,
         )
 
     @property

@@ -30,7 +30,7 @@ def test_a_cut_makes_room_for_what_is_recalled(format, window):
         provider.window, cuts = WINDOW, running.service.tally.cuts
         asking_for(provider, running, 4)
         reply = post(running, request(pages), PATHS[format]).text
-    assert "ne." in reply and RECALL not in reply and "error\":{" not in reply
+    assert "ne." in reply and RECALL not in reply and 'error":{' not in reply
     assert all(page(number) in provider.seen[-1].text for number in range(4))
     assert provider.refusals == ([] if window == WINDOW else ["overflow"])
     assert running.service.tally.cuts == cuts + 1

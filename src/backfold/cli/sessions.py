@@ -8,7 +8,6 @@ from backfold.cli import options
 from backfold.cli.terminal import harmless, print_exactly, print_json
 from backfold.store import Conversation, open_archive
 
-
 all_owners = click.option("--all-owners", is_flag=True, help="In every owner's archive.")
 
 

@@ -79,11 +79,17 @@ class Chain:
 
     def agreement(self, items: Sequence[Json], start: int = 0) -> int:
         """The first position from `start` at which `items` is not exactly what was sent before."""
-        reach = min(len(items), len(self._copies))
-        theirs, ours = items[start:reach], self._copies[start:reach]
-        # Comparing whole lists is the quickest way, and they nearly always agree.
-        differences = () if theirs == ours else compress(count(start), map(ne, theirs, ours))
-        return next(iter(differences), reach)
+        copies, reach = self._copies, min(len(items), len(self._copies))
+        if not start and reach == len(copies):
+            # They nearly always agree. Comparing whole lists, unsliced, is the quickest proof.
+            copies += items[reach:]
+            try:
+                if copies == items:
+                    return reach
+            finally:
+                del copies[reach:]
+        differences = map(ne, items[start:reach], copies[start:reach])
+        return next(compress(count(start), differences), reach)
 
     def follow(self, items: Sequence[Json], read: Reader, agreed: int = 0) -> "History":
         """The history of `items`: on this chain if they continue it, else on a fork of it."""

@@ -151,9 +151,8 @@ class Engine:
         if options.offer_recall and not recall_tool.offered_as(frame.tool_names):
             frame = with_recall(frame, self.wire, self._count)
         checkpoint, view = self._resume(options.owner, history)
-        budgets = self._knowledge.budgets(
-            self.wire, request, options.window or self._window, self._reserve, self._budget
-        )
+        sizes = (options.window or self._window, self._reserve, self._budget)
+        budgets = self._knowledge.budgets(self.wire, request, *sizes, frame.chars)
         meter = self._knowledge.meter(request.model)
         context = _context(options.owner, request, frame.digest, checkpoint)
         anchor = self._knowledge.anchor(history, checkpoint.length if checkpoint else 0, context)
@@ -162,7 +161,7 @@ class Engine:
             checkpoint=checkpoint,
             view=view,
             frame=frame,
-            budgets=replace(budgets, max_chars=budgets.max_chars - frame.chars),
+            budgets=budgets,
             meter=meter,
             tokens=meter.measure(frame.weight + view.load.weight, anchor)[1],
             anchor=anchor,

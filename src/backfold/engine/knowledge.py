@@ -100,6 +100,7 @@ class Knowledge:
         window: int | None,
         reserve: int | None,
         budget: int | None,
+        frame_chars: int,
     ) -> Budgets:
         learnt = self._windows.get(request.model)
         windows = [window or models.known_window(request.model), learnt and learnt.limit]
@@ -112,9 +113,8 @@ class Knowledge:
         if reserve is None or reserve >= window:
             reserve = default_reserve(window, request.max_output)
         limit, chars = window - reserve, wire.max_chars
-        if (
-            learnt and learnt.limit and learnt.output
-        ):  # This server adds the whole reply to the input.
+        if learnt and learnt.limit and learnt.output:
+            # This server adds the whole reply to the input.
             limit = min(limit, learnt.limit - (request.max_output or learnt.output))
         if (guess := self._guesses.get(request.model)) and guess.expires > time.monotonic():
             limit, chars = min(limit, guess.tokens or limit), min(chars, guess.chars or chars)
@@ -123,7 +123,7 @@ class Knowledge:
             reserve=reserve,
             limit=limit,
             budget=budget,
-            max_chars=chars,
+            max_chars=chars - frame_chars,
             max_media=wire.max_media,
             max_media_if_large=wire.max_media_if_large,
         )

@@ -71,6 +71,7 @@ def trial(
         recall = recall and run.addresses is not None
         reads = _Reads(run, case, request) if recall and sent else None
         facts = [_survival(fact, case, run, request, reads, cuts_at) for fact in case.facts]
+        offered = tools if recall else TOOLS
         counts = ("cuts", "rescues", "invalid", "too_large", "failed", "first_error")
         return Trial(
             policy=contestant.name,
@@ -79,7 +80,7 @@ def trial(
             facts=facts,
             dead_addresses=reads.dead if reads else 0,
             **{name: getattr(score, name) for name in counts},
-            action=model and _action(case, run, settings, model, tools if recall else TOOLS),
+            action=_action(case, run, settings, model, offered) if model else None,
         )
 
 
@@ -119,7 +120,8 @@ class _Reads:
 
     def _follow(self, addresses: Iterable[str]) -> list[str]:
         """An archived text may itself hold addresses."""
-        pending, texts = list(addresses), []
+        pending = list(addresses)
+        texts: list[str] = []
         while pending and len(texts) < MAX_READS:
             if (address := pending.pop()) in self._known:
                 continue

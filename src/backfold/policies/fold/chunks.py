@@ -69,7 +69,8 @@ class Shown:
     @classmethod
     def in_text(cls, text: str) -> "Shown":
         # The brief and the ledger put a mark before what they quote.
-        return cls(_telling_lines(f"{text}\n{_MARKS.sub('', text)}"), set(names_in(text)))
+        marked = "\n".join(line for line in text.split("\n") if line[:1] in "-[")
+        return cls(_telling_lines(f"{text}\n{_MARKS.sub('', marked)}"), set(names_in(text)))
 
     def add(self, chunk: Chunk) -> None:
         self.lines.update(chunk.lines)

@@ -12,7 +12,6 @@ from backfold.policies.fold.abridging import shortened
 from backfold.policies.fold.brief import Shares, brief
 from backfold.policies.fold.chunks import Shown
 from backfold.policies.fold.index import index
-from backfold.policies.fold.knobs import K
 from backfold.policies.fold.ledger import ledger, newest_step
 from backfold.policies.fold.need import Need
 from backfold.policies.fold.record import Record
@@ -41,6 +40,10 @@ HEADINGS = {
 }
 INDEX_SHARE = 0.05
 """Of the whole request."""
+LOADED_SHARE, LEDGER_SHARE = 0.08, 0.03
+"""Of the room between two cuts."""
+LEDGER_TOKENS = (650, 6_000)
+"""The least that is of use, and the most."""
 
 
 class Room(NamedTuple):
@@ -89,10 +92,12 @@ def compose(situation: Situation, record: Record, start: int, tail: list[Row], r
     page.put("earlier", said.earlier)
 
     page.size = min(room.most, max(room.usual, page.used + room.usual // 2))
-    tokens = page.room("loaded", min(room.cycle * K["standing"], room.usual // 4))
+    wanted = min(room.cycle * LOADED_SHARE * economy.thrift(situation), room.usual // 4)
+    tokens = page.room("loaded", wanted)
     page.put("loaded", instructions.loaded(record, history, pins, tail, start, tokens))
-    tokens = max(min(room.cycle * K["ledger"], 6_000), min(room.usual // 2, K["lmin"]))
-    page.put("ledger", ledger(record, start, page.room("ledger", tokens)))
+    least, most = LEDGER_TOKENS
+    wanted = max(min(room.cycle * LEDGER_SHARE, most), min(room.usual // 2, least))
+    page.put("ledger", ledger(record, start, page.room("ledger", wanted)))
     tokens = page.room("narrative", room.usual // 4)
     if narrative and narrative.length >= start and tokens > 100:
         page.put("narrative", fenced(shortened(narrative.text, "", tokens - 10)))
@@ -113,5 +118,5 @@ def _fill(page: _Page, situation: Situation, record: Record, start: int, room: R
     working = WorkingSet(record, shown)
     working.fill(best_first, tokens, economy.least_rate(situation))
     page.put("working", working.text())
-    tokens = page.room("index", INDEX_SHARE * (page.used + room.beside))
+    tokens = page.room("index", (page.used + room.beside) * INDEX_SHARE / (1 - INDEX_SHARE))
     page.put("index", index(best_first, need, shown.names, tokens))

@@ -4,12 +4,17 @@ import posixpath
 from collections import Counter
 from dataclasses import dataclass, field
 
+from backfold.core.quoting import one_line
+
+MAX_PATH_CHARS = 400
+
 
 @dataclass(slots=True, eq=False)
 class File:
     path: str
     """As the agent last wrote it."""
     full_path: str
+    name: str
     reads: Counter[str] = field(default_factory=Counter)
     """How often each stretch was read since the file last changed."""
     edits: Counter[str] = field(default_factory=Counter)
@@ -25,8 +30,17 @@ class File:
     """The last action that changed it without saying how."""
 
     @property
-    def name(self) -> str:
-        return self.full_path.rpartition("/")[2]
+    def label(self) -> str:
+        return one_line(self.path, MAX_PATH_CHARS)
+
+    @property
+    def times_read(self) -> int:
+        return max(self.reads.values(), default=0)
+
+    @property
+    def reread(self) -> bool:
+        """The agent keeps fetching the same text, which is a sign that it has too little room."""
+        return self.times_read > 2
 
 
 class Files:
@@ -37,10 +51,10 @@ class Files:
 
     def touch(self, path: str, folder: str, step: int) -> File:
         full = posixpath.normpath(posixpath.join(folder, path).replace("\\", "/"))
-        namesakes = self.by_name.setdefault(full.rpartition("/")[2], [])
+        namesakes = self.by_name.setdefault(name := full.rpartition("/")[2], [])
         file = next((f for f in reversed(namesakes) if _same(f.full_path, full)), None)
         if file is None:
-            namesakes.append(file := File(path, full))
+            namesakes.append(file := File(path, full, name))
         if len(full) >= len(file.full_path):
             file.full_path = full
         if len(path) >= len(file.path):

@@ -12,6 +12,9 @@ from backfold.policies.fold.working_set import Candidate
 
 WEIGHED_PER_TOKEN = 2
 """How many names are weighed for each token that the index may take."""
+LEAST_NAMES = 4
+"""An address costs as much as three names, so a place with fewer is not named."""
+ELSEWHERE = "- elsewhere:"
 
 
 @dataclass(slots=True)
@@ -40,16 +43,20 @@ def index(best_first: list[Candidate], need: Need, shown: Set[str], tokens: int)
     worth = {
         name: need.of_name(name, s.mass, s.places) / (len(name) + 8) for name, s in seen.items()
     }
-    leads: dict[object, str] = {}
-    names: defaultdict[object, list[str]] = defaultdict(list)
+    places: defaultdict[str, list[str]] = defaultdict(list)
+    tokens -= estimate(ELSEWHERE)
     for name in sorted(worth, key=worth.__getitem__, reverse=True):
         source = seen[name].source
-        file = source.files[0] if len(source.files) == 1 else None
-        place = file or source
-        lead = f"- {one_line(file.name, 60)}:" if file else f"- {source.address}:"
-        tokens -= estimate(f" {name}") + (0 if place in leads else estimate(lead) + 1)
+        place = source.files[0].name if len(source.files) == 1 else source.address
+        tokens -= estimate(f" {name}")
+        tokens -= estimate(_lead(place)) if len(places[place]) + 1 == LEAST_NAMES else 0
         if tokens < 0:
             break
-        leads.setdefault(place, lead)
-        names[place].append(name)
-    return "\n".join(" ".join([lead, *names[place]]) for place, lead in leads.items())
+        places[place].append(name)
+    lines = [[_lead(p), *names] for p, names in places.items() if len(names) >= LEAST_NAMES]
+    strays = [name for names in places.values() if len(names) < LEAST_NAMES for name in names]
+    return "\n".join(map(" ".join, [*lines, [ELSEWHERE, *strays]] if strays else lines))
+
+
+def _lead(place: str) -> str:
+    return f"- {one_line(place, 60)}:"

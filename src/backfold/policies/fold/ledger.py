@@ -1,42 +1,42 @@
 """The ledger: the state of the work, computed from calls and their results."""
 
-import json
-import re
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from backfold.core.messages import Json
 from backfold.core.quoting import fenced, one_line
 from backfold.core.secrets import masked
 from backfold.core.tokens import estimate
 from backfold.policies.fold import shell
 from backfold.policies.fold.abridging import ANNOUNCED, error_lines, fitting, level, shortened
 from backfold.policies.fold.chunks import without_envelope
-from backfold.policies.fold.files import File
+from backfold.policies.fold.files import MAX_PATH_CHARS
+from backfold.policies.fold.plan import plan_lines, plan_title
 from backfold.policies.fold.record import Action, Record
 
 MAX_ACTIONS = 400
-"""How far back failures and commands are looked for."""
-MAX_COMMANDS = 12
-_ITEM_NOISE = frozenset({"id", "taskId", "status", "priority"})
+"""How far back failures and calls are looked for."""
+MAX_RECENT = 8
+MAX_CONCLUSIONS = 8
+_EDIT_WORDS = {"ok": "applied", "failed": "failed", "unknown": "unconfirmed"}
 
 
 def ledger(record: Record, before: int, tokens: int) -> str:
     """Sections in order of claim. Each may take its share, and what those before it left."""
     failures = list(_open_failures(record, before))
     sections = (
-        (0.22, "Plan, as last recorded", _plan(record, before, tokens // 3)),
-        (0.20, "Failed, and not seen to succeed since", (_failure(*f, tokens) for f in failures)),
+        (0.22, plan_title(record), plan_lines(record, before, tokens // 3)),
+        (0.20, "Failed, and not seen to succeed since", _failures(record, failures, tokens)),
         (0.22, "Files changed", _changed(record)),
-        (0.14, "Your closing replies", _conclusions(record, before, tokens // 5)),
-        (0.10, "Recent calls", _recent(record, before, {action for action, _ in failures})),
+        (0.14, "Your closing replies", _conclusions(record, before, tokens // 6)),
+        (0.10, "Recent calls", islice(_recent(record, before, set(failures)), MAX_RECENT)),
         (0.12, "Files read", _read(record)),
     )
-    blocks, room = [], 0.0
+    blocks: list[str] = []
+    room = 0.0
     for share, title, entries in sections:
         room += share * tokens
-        # A plan is of little use in part, so it may borrow from the sections after it.
-        lines, used = _fitting(entries, room + (0.25 * tokens if not blocks else 0))
+        # The first section is of little use in part, so it may borrow from those after it.
+        lines, used = _fitting(entries, room + (0 if blocks else 0.25 * tokens))
         if lines:
             room -= used + estimate(title) + 2
             blocks.append("\n".join([f"### {title}", *lines]))
@@ -60,12 +60,13 @@ def newest_step(record: Record, tokens: int) -> str:
 
 
 def _described(action: Action, chars: int = 200) -> str:
-    subject = action.use.subject if action.is_command else f"{action.tool} {action.use.subject}"
-    return f"- {one_line(masked(subject[: 8 * chars]), chars)} → {action.outcome.words} ({action.address})"
+    title = one_line(masked(action.title[: 8 * chars]), chars)
+    return f"- {title} → {action.outcome.words} ({action.address})"
 
 
 def _fitting(entries: Iterable[str], tokens: float) -> tuple[list[str], int]:
-    lines, used = [], 0
+    lines: list[str] = []
+    used = 0
     for entry in entries:
         if used + (size := estimate(entry) + 1) > tokens:
             return [*lines, "- (and more)"] if lines else [], used + 4
@@ -74,110 +75,69 @@ def _fitting(entries: Iterable[str], tokens: float) -> tuple[list[str], int]:
     return lines, used
 
 
-def _plan(record: Record, before: int, tokens: int) -> Iterator[str]:
-    items: dict[str, Json] = {}
-    prose: Action | None = None
-    for action in record.plans:
-        given = json.loads(action.use.subject)
-        if listed := [value for value in given.values() if isinstance(value, list)][:1]:
-            if "taskId" not in given:
-                each = (item if isinstance(item, dict) else {"text": item} for item in listed[0])
-                items = {} if action.index >= before else {str(n): i for n, i in enumerate(each)}
-                prose = None
-        elif isinstance(given.get("plan"), str):
-            prose = action if action.index < before else None
-        elif key := given.get("taskId") or re.search(r"#\d+|$", action.output[:200])[0][1:]:  # type: ignore[index]
-            items[str(key)] = {"status": "pending", **items.get(str(key), {}), **given}
-            items[str(key)].pop("description", None)
-    lines = [(item.get("status") in ("completed", "done"), _item(item)) for item in items.values()]
-    if sum(estimate(line) for _, line in lines) > tokens:
-        lines.sort(key=lambda pair: pair[0])
-    yield from (line for _, line in lines)
-    if prose:
-        yield fenced(shortened(masked(prose.use.text), prose.call_address, tokens // 2))
-
-
-def _item(item: Json) -> str:
-    texts = [v for k, v in item.items() if isinstance(v, str) and k not in _ITEM_NOISE and v]
-    status = one_line(str(item.get("status", "no status")), 30)
-    return f"- [{status}] {one_line(masked(' / '.join(texts)), 400)}"
-
-
-def _open_failures(record: Record, before: int) -> Iterator[tuple[Action, str]]:
-    """Newest first, each with a word on any later success of something like it."""
-    tried: set[object] = set()
-    passed: dict[str, list[tuple[set[str], Action]]] = {}
+def _open_failures(record: Record, before: int) -> Iterator[Action]:
+    """Newest first."""
+    tried: set[tuple[str, ...]] = set()
+    passed: list[tuple[str, ...]] = []
     for action in reversed(record.actions[-MAX_ACTIONS:]):
-        use = action.use
-        if use.kind in ("read", "search", "plan"):
+        if action.use.kind in ("read", "search", "plan") or not action.finished:
             continue
-        words = shell.goal(use.subject) if action.is_command else (action.tool, use.subject)
-        key: object = ("edit", use.subject) if use.kind == "edit" else words
-        if not words or key in tried or action.outcome.state == "unknown" and not action.finished:
+        if not (goal := action.goal) or goal in tried:
             continue
-        tried.add(key)
-        family = (
-            " ".join(words[:2])
-            if action.is_command and words[1:2] and words[1].isalpha()
-            else words[0]
-        )
+        tried.add(goal)
         if not _went_wrong(action):
-            passed.setdefault(family, []).append((set(words), action))
-        elif action.index < before:
-            later = () if use.kind == "edit" else passed.get(family, ())
-            # A run with fewer arguments covers more: all the tests, and not just one.
-            if not any(w <= set(words) and len(words) - len(w) < 4 for w, _ in later):
-                yield (
-                    action,
-                    f" A similar call later did not fail ({later[0][1].address})." if later else "",
-                )
+            passed += [goal] if action.is_command else []
+        elif action.index < before and not any(shell.covers(later, goal) for later in passed):
+            yield action
 
 
 def _went_wrong(action: Action) -> bool:
     if action.outcome.state == "failed":
         return True
-    # A pipe hides the status of all but its last command.
-    hidden = action.outcome.state == "unknown" or "|" in action.use.subject
-    return action.is_command and hidden and bool(ANNOUNCED.search(action.output[-2_000:]))
+    if not (action.is_command and ANNOUNCED.search(action.output[-2_000:])):
+        return False
+    return action.outcome.state == "unknown" or shell.hides_status(action.use.subject)
 
 
-def _failure(action: Action, remark: str, tokens: int) -> str:
-    text, chars = without_envelope(action.output).strip(), max(300, min(1_200, tokens // 4))
-    if len(text) > chars:
-        spans = fitting(error_lines(text := text[-100_000:]), chars)
-        text = "\n".join(text[start:stop] for start, stop in spans) or text[-chars:]
-    if action.outcome.state != "failed":
-        remark = f" Its output reports errors.{remark}"
-    return _described(action) + remark + (f"\n{fenced(masked(text))}" if text else "")
+def _failures(record: Record, failures: list[Action], tokens: int) -> Iterator[str]:
+    chars = max(300, min(1_200, tokens // 4))
+    for action in failures:
+        text = without_envelope(action.output).strip()
+        if len(text) > chars:
+            spans = fitting(error_lines(text := text[-100_000:]), chars)
+            text = "\n".join(text[start:stop] for start, stop in spans) or text[-chars:]
+        entry = _described(action)
+        entry += " Its output reports errors." * (action.outcome.state != "failed")
+        entry += " Files have changed since." * (record.edited_step > action.step)
+        yield f"{entry}\n{fenced(masked(text))}" if text else entry
 
 
 def _changed(record: Record) -> Iterator[str]:
     files = [file for file in record.files.recent if file.edits]
-    for file in sorted(reversed(files), key=lambda file: -file.edited_step):
-        counts = [
-            f"{file.edits[state]} {word}"
-            for state, word in (("ok", "applied"), ("failed", "failed"), ("unknown", "unconfirmed"))
-            if file.edits[state]
-        ]
-        yield f"- {one_line(file.header or file.path, 400)}: {', '.join(counts)}{'; ' + file.last_edit if file.last_edit else ''}"
+    for file in sorted(files[::-1], key=lambda file: -file.edited_step):
+        counts = [f"{n} {word}" for state, word in _EDIT_WORDS.items() if (n := file.edits[state])]
+        status = "; ".join(filter(None, [", ".join(counts), file.last_edit]))
+        yield f"- {one_line(file.header, MAX_PATH_CHARS) or file.label}: {status}"
 
 
 def _conclusions(record: Record, before: int, tokens: int) -> Iterator[str]:
-    asks = [said.index for said in record.user_texts if said.voice == "typed"]
-    for said in reversed(record.conclusions):
-        if said.index < before:
-            text = masked(said.text.strip())
-            gist = one_line(text, 3 * tokens)
-            where = "" if len(text) <= 3 * tokens else f" ({said.address})"
-            yield f"- To [{bisect_left(asks, said.index)}]{where}: {gist}"
-            tokens = max(40, tokens // 3)
+    """Newest first, and the older the shorter."""
+    cut = (said for said in reversed(record.conclusions) if said.index < before)
+    for said in islice(cut, MAX_CONCLUSIONS):
+        text, chars = masked(said.text.strip()), 3 * tokens
+        lead = f"- To [{said.request}]"
+        if len(text) > chars:
+            stop = max(text.rfind("\n", chars // 2, chars), 0) or chars
+            text, lead = text[:stop].rstrip() + " …", f"{lead} ({said.address})"
+        yield f"{lead}:\n{fenced(text)}" if "\n" in text else f"{lead}: {text}"
+        tokens = max(40, tokens // 3)
 
 
 def _recent(record: Record, before: int, listed: set[Action]) -> Iterator[str]:
     seen: set[str] = set()
     for action in reversed(record.actions[-MAX_ACTIONS:]):
-        if action.use.kind in ("shell", "other") and action.use.subject not in seen:
-            seen.add(action.use.subject)
+        if action.use.kind in ("shell", "other") and action.title not in seen:
+            seen.add(action.title)
             if action.index < before and action not in listed:
                 yield _described(action)
 
@@ -185,9 +145,5 @@ def _recent(record: Record, before: int, listed: set[Action]) -> Iterator[str]:
 def _read(record: Record) -> Iterator[str]:
     for file in reversed(record.files.recent):
         if file.reads and not file.edits:
-            times = max(file.reads.values())
-            yield f"- {_path(file)}" + (f" (the same text {times} times)" if times > 2 else "")
-
-
-def _path(file: File) -> str:
-    return one_line(file.path, 400)
+            again = f" (the same text {file.times_read} times)" if file.reread else ""
+            yield f"- {file.label}{again}"

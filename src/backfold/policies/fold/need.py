@@ -26,10 +26,9 @@ class Need:
         self._record = record
         self._heat: dict[Chunk, float] = {}
         self._source_heat: dict[Source, float] = {}
-        edits = sum(file.edits.total() for file in record.files.recent)
-        self._editing = log1p(100_000 * edits / (record.chars + 20_000))
         self._request = focus + "".join(said.words[:4_000] for said in record.requests[-1:])
         self._sought: dict[str, float] = {}
+        self._requested = {file for file in record.files.recent if file.name in self._request}
 
     def survey(self, shortlist: Mapping[Source, list[Chunk]]) -> None:
         """Weigh the names in use. One that is in every chunk points to none of them."""
@@ -70,8 +69,7 @@ class Need:
             log1p(record.step - max([file.touched_step for file in files])) if files else 0,
             source.outdated,
             log1p(source.repeats),
-            self._editing,
-            any([file.name in self._request for file in files]),
+            not self._requested.isdisjoint(files),
         )
 
     def chunk_features(self, source: Source, chunk: Chunk) -> tuple[float, ...]:
@@ -82,7 +80,6 @@ class Need:
             self._heat[chunk],
             self._source_heat[source],
             log1p(sum([sought[name] for name in names if name in sought])),
-            chunk.start == 0,
             log1p(chunk.start / 400),
         )
 

@@ -22,7 +22,10 @@ RUNNING = Outcome("unknown", "still running when last seen")
 UNANSWERED = Outcome("unknown", "no result")
 
 # A harness puts its verdict before or after the output. What stands between is only data.
-_EXIT = r"(?:exit[ _]?(?:code|status)|exited with (?:exit )?(?:code|status)|returncode)\W{1,4}?(-?\d{1,5})\b"
+_EXIT = (
+    r"(?:exit[ _]?(?:code|status)|exited with (?:exit )?(?:code|status)|returncode)"
+    r"\W{1,4}?(-?\d{1,5})\b"
+)
 _EXIT_FIRST = re.compile(rf"(?:(?!Output:).{{0,80}}\n){{0,3}}?.{{0,24}}?{_EXIT}", re.IGNORECASE)
 _EXIT_LAST = re.compile(rf"{_EXIT}.{{0,40}}(?:\n(?:Signal|Process|Back).{{0,40}}){{0,3}}\Z", re.I)
 _STILL_RUNNING = re.compile(r"^(?:Process|Command) (?:is )?running (?:with|in)", re.MULTILINE)

@@ -15,10 +15,11 @@ from backfold.policies.fold.abridging import Span
 from backfold.policies.fold.chunks import names_in
 from backfold.policies.fold.files import File, Files
 from backfold.policies.fold.outcomes import RUNNING, UNANSWERED, Outcome, outcome_of
-from backfold.policies.fold.sources import Origin, Revision, Source
+from backfold.policies.fold.sources import Origin, Revision, Source, current_chunks
 from backfold.policies.fold.uses import Change, Kind, Use, use_of
 from backfold.policies.fold.voices import Voice, voice_of
 
+COMMANDS = "Commands you ran"
 _PARTIAL = re.compile(r"more lines|howing lines|truncated|offset|unchanged|omitted", re.IGNORECASE)
 _REMARKS = {"failed": "NOT applied", "unknown": "unconfirmed", "ok": ""}
 
@@ -39,6 +40,15 @@ class Action:
     """That of its result, once there is one."""
     output: str = ""
     outcome: Outcome = UNANSWERED
+    _goal: tuple[str, ...] | None = None
+
+    @property
+    def goal(self) -> tuple[str, ...]:
+        """The same for two calls that try the same thing."""
+        if self._goal is None:
+            tool, subject = "edit" if self.use.kind == "edit" else self.tool, self.use.subject
+            self._goal = shell.goal(subject) if self.is_command else (tool, subject)
+        return self._goal
 
     @property
     def finished(self) -> bool:
@@ -72,6 +82,8 @@ class Record:
         self.length = 0
         self.head = ""
         self.chars = 0
+        self.bulk = 0
+        """Like `chars`, but with media and reasoning, as a chain counts them."""
         self.step = 0
         """How many replies there have been."""
         self.actions: list[Action] = []
@@ -85,6 +97,7 @@ class Record:
         self.files = Files()
         self.revisions: dict[str, list[Revision]] = {}
         """By the file's bare name."""
+        self.edited_step = 0
         self.written_at: dict[str, int] = {}
         """The step at which the agent or the user last wrote each name."""
         self._clock = 0
@@ -103,8 +116,17 @@ class Record:
                 self._reply(index, message, bool(index) and history[index - 1].role == "assistant")
             else:
                 self._input(index, message)
-            self.length, self.head = index + 1, message.id
+            self.length, self.head, self.bulk = index + 1, message.id, self.bulk + message.chars
             self.chars += sum(len(p.text) for p in message.parts if not isinstance(p, Media))
+
+    def read_ahead(self, history: History, chars: int) -> None:
+        """Catch up by about `chars`, and chunk what that brings, so that a cut need not."""
+        known, goal = len(self.sources), self.bulk + chars
+        while self.length < len(history) and self.bulk < goal:
+            self.catch_up(history, self.length + 1)
+        for source in self.sources[known:]:
+            if not source.void:
+                current_chunks(source, self.revisions)
 
     def _reply(self, index: int, message: Message, joined: bool) -> None:
         if not joined:
@@ -136,7 +158,7 @@ class Record:
         self.actions.append(action)
         self._waiting.setdefault(call.id, deque()).append(action)
         if use.text and use.kind != "plan":
-            title = "Commands you ran" if is_command else f"What you gave {call.name}"
+            title = COMMANDS if is_command else f"What you gave {call.name}"
             source = self._source("call", index, where, use.text, title)
             if earlier := self._calls.get(use.text):
                 earlier.repeated, source.repeats = True, earlier.repeats + 1
@@ -200,6 +222,7 @@ class Record:
         if state == "failed":
             return
         file.reads.clear()
+        self.edited_step = self.step
         self._clock += source is None
         if change.old is None:
             file.renewed = self._clock

@@ -14,7 +14,8 @@ _WORD = re.compile(r"""&&|\|\||[;|\n]|\d?>&\d|[\d&]?>>?|(?:'[^']*'|"[^"]*"|[^\s;
 _PLAIN_PATH = re.compile(r"(?!-)(?!\d+$)[\w./~@+\[\]() -]+")
 _SED_RANGE = re.compile(r"(\d{1,9})(?:,[\d$]+)?p")
 _VIEWERS = frozenset({"cat", "nl", "head", "tail", "sed", "bat"})
-_LOOKERS = _VIEWERS | set("cd diff echo file find grep ls printf pwd rg stat tree wc which".split())  # noqa: SIM905
+_SEARCHERS = frozenset({"diff", "file", "find", "grep", "ls", "rg", "stat", "tree", "wc", "which"})
+_LOOKERS = _VIEWERS | _SEARCHERS | {"cd", "echo", "printf", "pwd"}
 _GIT_LOOKERS = frozenset({"blame", "diff", "grep", "log", "ls-files", "show", "status"})
 
 Pipeline = list[list[str]]
@@ -57,6 +58,16 @@ def goal(command: str) -> tuple[str, ...]:
     return tuple(word for word in words if ">" not in word[:2] and word != "/dev/null")
 
 
+def covers(later: tuple[str, ...], earlier: tuple[str, ...]) -> bool:
+    """A run with a few arguments fewer does more: all the tests, and not just one."""
+    return later[0] == earlier[0] and len(earlier) - len(later) < 4 and set(later) <= set(earlier)
+
+
+def hides_status(command: str) -> bool:
+    """A pipe reports the status of its last program alone."""
+    return any(len(pipeline) > 1 for pipeline in _pipelines(_without_documents(command)[0]))
+
+
 def _without_documents(command: str) -> tuple[str, list[str]]:
     script, documents, at = "", [], 0
     while "<<" in command and (match := _HEREDOC.search(command, at)):
@@ -96,7 +107,7 @@ def _changes(pipeline: Pipeline, documents: list[str]) -> Iterator[Change]:
             yield from (Change(path, None) for path in _paths(rest[program == "git" :]))
         elif program == "cp" and len(paths := _paths(rest)) == 2:
             yield Change(paths[1], None)
-        elif words[:2] == ["git", "restore"] or (words[:2] == ["git", "checkout"]):
+        elif words[:2] == ["git", "restore"] or words[:2] == ["git", "checkout"]:
             named = [] if "--staged" in rest or "-b" in rest else _paths(rest[1:])
             yield from (Change(path) for path in named if re.search(r"\.[a-zA-Z]\w*$", path))
 

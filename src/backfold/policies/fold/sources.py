@@ -35,16 +35,25 @@ class Source:
     """For an edit: about where it went, once the text that it replaced has been found."""
     chunks: list[Chunk] | None = None
     """Made when first wanted, and dropped when the source is no longer a candidate."""
+    replaced: set[str] = field(default_factory=set)
     revised: int = 0
+    searched: int = 0
+    """Up to which revision `chunks` and `replaced` are current."""
+
+    def __post_init__(self) -> None:
+        self.searched = self.number
 
     @property
     def void(self) -> bool:
-        return self.repeated or any([file.renewed > self.number for file in self.files])
+        for file in self.files:
+            if file.renewed > self.number:
+                return True
+        return self.repeated
 
     @property
     def outdated(self) -> bool:
         """A later command changed its file, and did not say how."""
-        return any([file.altered > self.number for file in self.files])
+        return bool(self.files) and max([file.altered for file in self.files]) > self.number
 
 
 @dataclass(slots=True, eq=False)
@@ -77,16 +86,14 @@ def current_chunks(source: Source, revisions: Revisions) -> list[Chunk]:
     return source.chunks
 
 
-def shows_replaced_text(source: Source, chunk: Chunk, revisions: Revisions) -> bool:
+def replaced_lines(source: Source, revisions: Revisions) -> set[str]:
     """For output that quotes files without being one, such as a search or a diff."""
-    return any(
-        line in chunk.text
-        for name, of_file in revisions.items()
-        if of_file[-1].number > source.number and (name in source.title or name in source.text)
-        for revision in _after(revisions, name, source.number)
-        for line in revision.removed
-        if len(line) >= 8
-    )
+    for name, of_file in revisions.items():
+        if of_file[-1].number > source.searched and (name in source.title or name in source.text):
+            for revision in _after(revisions, name, source.searched):
+                source.replaced.update(x for x in revision.removed if x[7:] and x in source.text)
+    source.searched = max([source.searched, *(each[-1].number for each in revisions.values())])
+    return source.replaced
 
 
 def _after(revisions: Revisions, name: str, number: int) -> Sequence[Revision]:

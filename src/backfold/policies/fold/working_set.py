@@ -3,20 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from operator import attrgetter
 
 from backfold.core.quoting import fenced, one_line
 from backfold.core.secrets import masked
 from backfold.core.tokens import estimate
-from backfold.policies.fold.chunks import TELLING_CHARS, Chunk, Shown
+from backfold.policies.fold.chunks import CHUNK_CHARS, TELLING_CHARS, Chunk, Shown
 from backfold.policies.fold.files import File
-from backfold.policies.fold.knobs import K
 from backfold.policies.fold.need import Need
-from backfold.policies.fold.record import Record
-from backfold.policies.fold.sources import Source, current_chunks, shows_replaced_text
+from backfold.policies.fold.record import COMMANDS, Record
+from backfold.policies.fold.sources import Source, current_chunks, replaced_lines
 
 MAX_SOURCES = 1_500
 """How far back sources are scored, so that a cut's cost follows the window and not the history."""
+SHORTLIST_CHARS = 12
+"""How much text is scored chunk by chunk, for each token of room."""
 EXCERPT_FRAME = 10
 ADDRESS_TOKENS = 11
 MAX_TITLE_CHARS = 140
@@ -32,19 +34,22 @@ class Candidate:
 def candidates(record: Record, need: Need, before: int, tokens: int) -> list[Candidate]:
     """The chunks of the likeliest sources older than message `before`, best first."""
     sources = [s for s in record.sources[-MAX_SOURCES:] if s.index < before]
+    for source in record.sources[-2 * MAX_SOURCES : -MAX_SOURCES]:
+        source.chunks = None
     rated = [(0 if s.void else need.of_source(s), s) for s in sources]
     rated.sort(key=lambda pair: -pair[0])
-    shortlist, chars = [], tokens * K["chars"]
+    shortlist, chars = [], tokens * SHORTLIST_CHARS
     for rate, source in rated:
-        if chars <= 0 or not rate:
+        if not rate or chars <= -tokens * SHORTLIST_CHARS:  # Too far down to be wanted soon.
             source.chunks = None
-            continue
-        shortlist.append((rate, source, current_chunks(source, record.revisions)))
-        chars -= min(len(source.text), tokens * 4)
+        elif chars > 0:
+            shortlist.append((rate, source, current_chunks(source, record.revisions)))
+        chars -= min(len(source.text), tokens * 4) if rate else 0
     need.survey({source: chunks for _, source, chunks in shortlist})
     found = []
     for rate, source, chunks in shortlist:
         frame = (EXCERPT_FRAME + ADDRESS_TOKENS * (1 if source.files else 2)) / max(1, len(chunks))
+        frame = 1 if _is_one_command(source) else frame
         found += [
             Candidate(rate * need.of_chunk(source, c) * c.tokens / (c.tokens + frame), source, c)
             for c in chunks
@@ -59,6 +64,7 @@ class WorkingSet:
         self._chosen: dict[Source, list[Chunk]] = {}
         self._edges: set[tuple[int, int]] = set()
         self._titles: set[File | str] = set()
+        self._replaced = cache(partial(replaced_lines, revisions=record.revisions))
 
     def fill(self, best_first: list[Candidate], tokens: int, least_rate: float = 0) -> None:
         for candidate in best_first:
@@ -67,7 +73,7 @@ class WorkingSet:
             source, chunk = candidate.source, candidate.chunk
             if chunk.tokens > tokens and self._shown.lines.isdisjoint(chunk.lines):
                 continue
-            if source.title and shows_replaced_text(source, chunk, self._record.revisions):
+            if source.title and any(line in chunk.text for line in self._replaced(source)):
                 continue
             for piece in self._unseen(chunk):
                 if (cost := piece.tokens + self._overhead(source, piece)) <= tokens:
@@ -109,6 +115,7 @@ class WorkingSet:
     def _overhead(self, source: Source, chunk: Chunk) -> int:
         joins = sum((source.number, at) in self._edges for at in (chunk.start, chunk.stop))
         cost = EXCERPT_FRAME * (1 - joins) + ADDRESS_TOKENS * (source not in self._chosen)
+        cost = 1 if _is_one_command(source) else cost
         group = _group(source)
         return cost if group in self._titles else cost + estimate(_heading(group))
 
@@ -119,16 +126,25 @@ class WorkingSet:
         self._shown.add(chunk)
 
     def _section(self, group: File | str, sources: list[Source]) -> str:
-        excerpts = [(s, run) for s in sources for run in _runs(self._chosen[s])]
+        listed = [self._chosen[s][0].text for s in sources if _is_one_command(s)]
+        excerpts = [
+            (s, run) for s in sources if not _is_one_command(s) for run in _runs(self._chosen[s])
+        ]
         if isinstance(group, File):
             excerpts.sort(key=lambda pair: pair[1][0].line or pair[0].near_line or 10**9)
         blocks, previous = [_heading(group)], None
+        blocks += [fenced("\n".join(listed), "one a line")] if listed else []
         for source, run in excerpts:
             text = "".join(chunk.text for chunk in run)
             line = run[0].line and run[0].line + len(text) - len(text.lstrip("\n"))
             blocks.append(fenced(text.strip("\n"), _label(source, line, source is previous)))
             previous = source
         return "\n".join(blocks)
+
+
+def _is_one_command(source: Source) -> bool:
+    """It is shown whole or not at all, so it needs no address."""
+    return source.title == COMMANDS and len(source.text) <= CHUNK_CHARS and "\n" not in source.text
 
 
 def _runs(chunks: list[Chunk]) -> list[list[Chunk]]:
@@ -146,8 +162,9 @@ def _group(source: Source) -> File | str:
 
 
 def _heading(group: File | str) -> str:
-    title = one_line(group.path, 400) if isinstance(group, File) else one_line(group, 400)
-    return f"### {title if isinstance(group, File) else one_line(masked(title), MAX_TITLE_CHARS)}"
+    if isinstance(group, File):
+        return f"### {group.label}"
+    return f"### {one_line(masked(group), MAX_TITLE_CHARS)}"
 
 
 def _label(source: Source, line: int, continued: bool) -> str:
