@@ -61,6 +61,7 @@ def estimate(text: str) -> int:
         + 0.30 * kinds.count(4)
         + 0.9 * kinds.count(b"\0\4")  # A space joins the next word, but never a number.
         + 1.11 * kinds.count(b"\1\3")
+        + 2.2 * data.count(0x1B)  # A terminal's colour code takes four tokens.
         + 1.7 * (pairs & (pairs >> 16) & (clusters >> 32)).bit_count()
     )
     if len(data) != len(text):

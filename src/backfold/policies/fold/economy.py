@@ -21,7 +21,7 @@ FULLEST = 0.6
 """The share of the room that a cut leaves in use, at most, unless the user's words need more."""
 EARLIEST = 0.5
 """No cut is made while less than this share of the room is used: it would save too little."""
-THRIFT = 0.28
+THRIFT = 0.25
 """What these allowances are multiplied by when the user has set a budget, to save money."""
 
 
