@@ -131,7 +131,7 @@ def _by_claim(entries: list[Entry], most: int) -> list[Entry]:
         echoes = sorted(inherited[term] for term in rare if term in inherited)
         claims[entry] = claim = max(claim, echoes[-2] if len(echoes) > 1 else 0)
         inherited.update({term: max(claim, inherited.get(term, 0)) for term in rare})
-    return sorted(entries[::-1], key=claims.__getitem__, reverse=True)
+    return sorted(entries, key=claims.__getitem__)[::-1]
 
 
 def _gist(said: Said) -> str:

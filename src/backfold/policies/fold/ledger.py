@@ -114,7 +114,7 @@ def _failures(record: Record, failures: list[Action], tokens: int) -> Iterator[s
 
 def _changed(record: Record) -> Iterator[str]:
     files = [file for file in record.files.recent if file.edits]
-    for file in sorted(files[::-1], key=lambda file: -file.edited_step):
+    for file in sorted(files, key=lambda file: file.edited_step)[::-1]:
         counts = [f"{n} {word}" for state, word in _EDIT_WORDS.items() if (n := file.edits[state])]
         status = "; ".join(filter(None, [", ".join(counts), file.last_edit]))
         yield f"- {one_line(file.header, MAX_PATH_CHARS) or file.label}: {status}"
