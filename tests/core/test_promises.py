@@ -34,7 +34,8 @@ class Judge:
         request = prepared.request
         assert body == untouched
         assert problems(request, self.format) == [] if prepared.changed else request is body
-        assert (tokens := size(request, self.format)) <= WINDOW - RESERVE
+        tokens = size(request, self.format)
+        assert tokens <= WINDOW - RESERVE
         usage = {"usage": {"input_tokens": tokens}, "usageMetadata": {"promptTokenCount": tokens}}
         self.compactor.observe(prepared, usage)
         shown = "\n".join(texts(request, self.format))
