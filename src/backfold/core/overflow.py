@@ -67,7 +67,7 @@ _OVERFLOW = _any(
     rf"\b{_SUBJECT}\b{_NEAR}\btoo (?:long|many tokens)",
     rf"\b{_SUBJECT}\b{_NEAR}\bexceed{_NEAR}(?:context|token|window)",
     rf"\b(?:input|prompt) (?:token|length){_NEAR}(?:exceed|only supports|should be|must be)",
-    rf"(?:exceed\w*|(?:longer|greater|larger|more) than|overflows?){_NEAR}context",
+    rf"(?:exceed\w{{0,3}}|(?:longer|greater|larger|more) than|overflows?){_NEAR}context",
     rf"context (?:length|size|window){_NEAR}(?:exceed|not enough|is full|too small)",
     rf"\binputs?\W{{0,2}}tokens{_NEAR}must be",
     r"reduce the length of the (?:messages|input|prompt)",
@@ -99,7 +99,7 @@ _OUTPUT = _any(
     r"# (?:tokens )?(?:in|for) the (?:completion|output)",
     r"# (?:output tokens|`?max_new_tokens)",
     r"\d \+ # >",
-    r"max\w*tokens\W{0,2} is too large: #",
+    r"max\w{0,20}tokens\W{0,2} is too large: #",
 )
 
 

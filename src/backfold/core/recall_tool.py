@@ -32,12 +32,12 @@ PARAMETERS: Json = {
         "offset": {"type": "integer", "description": "Character to start at, to continue a read."},
     },
 }
-_OFFERED = re.compile(r"backfold.*recall")
+_OFFERED = re.compile(r"backfold.{0,60}recall")
 
 
 def offered_as(tool_names: Iterable[str]) -> str | None:
     """The name under which a request offers the tool. MCP clients add prefixes of their own."""
-    return min((name for name in tool_names if _OFFERED.search(name[:200])), default=None)
+    return min((name for name in tool_names if _OFFERED.search(name)), default=None)
 
 
 def answer(

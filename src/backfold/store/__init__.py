@@ -9,8 +9,8 @@ from backfold.store.sqlite import SQLite
 
 __all__ = ["Archive", "Conversation", "open_archive"]
 
-_POSTGRES = re.compile(r"\s*postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
-_OTHER_DATABASE = re.compile(r"^\W*\w[\w+.-]+:/|\bpassword\s*=|:[^/\\]*@")
+_POSTGRES = re.compile(r"\A\s*postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
+_OTHER_DATABASE = re.compile(r"^\W*\w[\w+.-]+:/|\bpassword\s*=|:[^/\\@]{0,1000}+@")
 
 
 def open_archive(location: str | os.PathLike[str] | None) -> Archive:

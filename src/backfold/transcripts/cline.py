@@ -15,7 +15,7 @@ from backfold.wire.base import attribute
 NAME = "Cline"
 SUFFIX = ".messages.json"
 _HASHED = ("role", "content", "agent", "sessionId", "metadata", "modelInfo", "metrics")
-_WRAPPER = re.compile(r"<(user_input|user_command)\b([^<>]*)>(.*)</\1>", re.DOTALL)
+_WRAPPER = re.compile(r"\A<(user_input|user_command)\b([^<>]*)>(.*)</\1>", re.DOTALL)
 _SLASH = re.compile(r'\bslash="([^"]*)"')
 _REASONS = {
     "manual_compaction": "the user asked for it",

@@ -40,7 +40,7 @@ _REFUSED = re.compile(
     r"|(?:file|path) (?:does not exist|not found)|traceback \(|\w{1,40}(?:Error|Exception):",
     re.IGNORECASE,
 )
-_PATH_OR_QUOTE = re.compile(r"`[^`]*`|(?<![^\s:])[^\s/\\.]*[/\\.]\w\S*")
+_PATH_OR_QUOTE = re.compile(r"`[^`]*`|(?<![^\s:])[^\s/\\.]{0,200}+[/\\.]\w\S*")
 _EDIT_FAILED = re.compile(
     r"\b(?:error|fail|could ?n|cannot|can't|unable|not (?:found|applied|been|unique|success)|no "
     r"(?:match|change|replacement)|must |denied|reject|refus|invalid|unsuccess|found \d+ )",

@@ -11,7 +11,7 @@ MAX_COMMAND_CHARS = 4_000
 
 _HEREDOC = re.compile(r"<<-? ?['\"]?(\w{1,40})['\"]?([^\n]{0,400})\n")
 _WORD = re.compile(r"""&&|\|\||[;|\n]|\d?>&\d|[\d&]?>>?|(?:'[^']*'|"[^"]*"|[^\s;|&>'"])+""")
-_PLAIN_PATH = re.compile(r"(?!-)(?!\d+$)[\w./~@+\[\]() -]+")
+_PLAIN_PATH = re.compile(r"\A(?!-)(?!\d+$)[\w./~@+\[\]() -]+")
 _SED_RANGE = re.compile(r"(\d{1,9})(?:,[\d$]+)?p")
 _VIEWERS = frozenset({"cat", "nl", "head", "tail", "sed", "bat"})
 _SEARCHERS = frozenset({"diff", "file", "find", "grep", "ls", "rg", "stat", "tree", "wc", "which"})

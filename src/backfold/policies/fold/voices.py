@@ -8,13 +8,13 @@ Voice: TypeAlias = Literal["typed", "standing", "injected"]
 
 # Tags that wrap the user's own task (`task`, `user_query`, `pr_description`) match none of these.
 _HARNESS_TAG = re.compile(
-    r"\s*<([\w-]{0,30}?(?:reminder|context|environment|notification|command-(?!args)|stdout|stderr"
-    r"|output|result|observation|response|instructions|ide_|hook|skill|aborted|returncode|warning"
-    r"|datetime|caveat)[\w-]{0,30})(?: [^<>\n]{0,300})?>",
+    r"\A\s*<([\w-]{0,30}?(?:reminder|context|environment|notification|command-(?!args)|stdout"
+    r"|stderr|output|result|observation|response|instructions|ide_|hook|skill|aborted|returncode"
+    r"|warning|datetime|caveat)[\w-]{0,30})(?: [^<>\n]{0,300})?>",
     re.IGNORECASE,
 )
 _HARNESS_OPENING = re.compile(
-    r"\s*(?:\[Request interrupted|\[images? returned|\[Image: |# AGENTS\.md instructions"
+    r"\A\s*(?:\[Request interrupted|\[images? returned|\[Image: |# AGENTS\.md instructions"
     r"|Base directory for this skill|Caveat: The messages below|(?:Observation|OBSERVATION):"
     r"|\[\w{1,40}(?: for [^\n]{0,300})?\] Result:|This session is being continued)"
 )
