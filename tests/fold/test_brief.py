@@ -61,6 +61,12 @@ def test_a_request_that_was_interrupted_is_not_passed_off_as_answered(talk):
     assert "[1, no reply of its own] Upgrade the driver." in talk.section(EARLIER)
 
 
+def test_a_request_stays_live_when_a_program_sends_the_agent_back_to_work(talk):
+    nudge = "<hook-feedback>The tests still fail.</hook-feedback>"
+    talk.add(user("Make the tests pass."), said("I think that is all."), user(nudge)).work()
+    assert "[1] Make the tests pass." in talk.section(LIVE)
+
+
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("place", [0, 150, 450])
 def test_a_rule_stated_once_outlives_hundreds_of_short_turns(rule, place):

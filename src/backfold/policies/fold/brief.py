@@ -88,6 +88,9 @@ def brief(record: Record, before: int, shares: Shares) -> Brief:
 def _entries(record: Record, before: int) -> list[Entry]:
     """One for each distinct text, at its last place, so that the newest word comes last."""
     ends = [said.request for said in record.conclusions]
+    if ends and record.actions and record.actions[-1].index > record.conclusions[-1].index:
+        # The agent went back to work unasked, so its replies did not end the newest request.
+        ends = [request for request in ends if request < len(record.requests)]
     entries: dict[str, Entry] = {}
     for said in record.user_texts:
         if said.index >= before:

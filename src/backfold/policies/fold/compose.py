@@ -33,7 +33,8 @@ HEADINGS = {
     "Rules in them still hold; where two differ, the later one wins.",
     "narrative": "## Decisions so far\nA model wrote this part. Trust the others over it.",
     "ledger": "## State of the work",
-    "working": "## Excerpts\nExact, with gaps between them. Lines are numbered as when read.",
+    "working": "## Excerpts\nExact, with gaps between them, and numbered as when read. Only text "
+    "under a file's path follows later edits.",
     "index": "## Other names seen",
     "newest": "## Your newest step\nIt was too large to show as it was.",
     "live": "## The live request\nStill open at this point.",

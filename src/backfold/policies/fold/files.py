@@ -51,7 +51,9 @@ class Files:
 
     def touch(self, path: str, folder: str, step: int) -> File:
         full = posixpath.normpath(posixpath.join(folder, path).replace("\\", "/"))
-        namesakes = self.by_name.setdefault(name := full.rpartition("/")[2], [])
+        name = full.rpartition("/")[2]
+        full = full.lower()  # As on macOS and Windows. Elsewhere two such files are rare.
+        namesakes = self.by_name.setdefault(name.lower(), [])
         file = next((f for f in reversed(namesakes) if _same(f.full_path, full)), None)
         if file is None:
             namesakes.append(file := File(path, full, name))

@@ -40,6 +40,7 @@ class Action:
     """That of its result, once there is one."""
     output: str = ""
     outcome: Outcome = UNANSWERED
+    arguments: Source | None = None
     _goal: tuple[str, ...] | None = None
 
     @property
@@ -159,7 +160,7 @@ class Record:
         self._waiting.setdefault(call.id, deque()).append(action)
         if use.text and use.kind != "plan":
             title = COMMANDS if is_command else f"What you gave {call.name}"
-            source = self._source("call", index, where, use.text, title)
+            source = action.arguments = self._source("call", index, where, use.text, title)
             if earlier := self._calls.get(use.text):
                 earlier.repeated, source.repeats = True, earlier.repeats + 1
             self._calls[use.text] = source
@@ -188,6 +189,8 @@ class Record:
         use, failed = action.use, action.outcome.state == "failed"
         if use.kind == "plan" and not failed:
             self.plans.append(action)
+        if failed and action.arguments:
+            action.arguments.remark = action.outcome.words
         for change in use.changes:
             self._change(action, change)
         if not action.output.strip() or (use.kind in ("edit", "plan") and not failed):

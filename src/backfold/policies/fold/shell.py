@@ -44,7 +44,7 @@ def with_files(use: Use) -> Use:
     return replace(
         use,
         kind="search" if looks else "shell",
-        text=script if any(change.new for change in changes) else use.text,
+        text=_whole_lines(script, use.subject) if any(c.new for c in changes) else use.text,
         folder=folder,
         reads=tuple(reads),
         changes=tuple(changes),
@@ -66,6 +66,12 @@ def covers(later: tuple[str, ...], earlier: tuple[str, ...]) -> bool:
 def hides_status(command: str) -> bool:
     """A pipe reports the status of its last program alone."""
     return any(len(pipeline) > 1 for pipeline in _pipelines(_without_documents(command)[0]))
+
+
+def _whole_lines(script: str, command: str) -> str:
+    """A line that lost its here-document would read as a command that was never run."""
+    written = set(command.split("\n"))
+    return "\n".join(line for line in script.split("\n") if line in written).strip()
 
 
 def _without_documents(command: str) -> tuple[str, list[str]]:

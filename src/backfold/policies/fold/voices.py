@@ -16,7 +16,8 @@ _HARNESS_TAG = re.compile(
 _HARNESS_OPENING = re.compile(
     r"\A\s*(?:\[Request interrupted|\[images? returned|\[Image: |# AGENTS\.md instructions"
     r"|Base directory for this skill|Caveat: The messages below|(?:Observation|OBSERVATION):"
-    r"|\[\w{1,40}(?: for [^\n]{0,300})?\] Result:|This session is being continued)"
+    r"|\[\w{1,40}(?: for [^\n]{0,300})?\] Result:|This session is being continued"
+    r"|Please always provide EXACTLY ONE|Continue if you have next steps)"
 )
 _STANDING = re.compile(
     r"\b(?:AGENTS|CLAUDE|GEMINI)\.md\b|<(?:\w{0,20}instructions|skill)|for this skill"
