@@ -66,7 +66,7 @@ def test_a_quoted_call_is_one_that_was_made_and_says_if_it_failed():
     script = "cat > run.py <<'EOF'\nprint('the probe is working')\nEOF\npython3 run.py --probe_all"
     talk = Talk().add(user("Go."), step("grep", output("old", 1_500), pattern="old"))
     talk.add(step("bash", "Exit code: 0", command=script))
-    talk.add(step("pay", "Error: too low", card="gift_card_7480005", note="the first attempt"))
+    talk.add(step("pay", "Error: too low", card="gift_card_7480005", note="\n".join(LINES[:4])))
     talk.add(step("grep", output("new", 300), pattern="new")).send()
     assert re.search(rf"```{ADDRESS}, failed\ngift_card_", talk.section("What you gave pay"))
     assert "\npython3 run.py --probe_all\n" in talk.section("Commands you ran")
