@@ -56,11 +56,12 @@ def estimate(text: str) -> int:
     clusters = int.from_bytes(data.translate(_CLUSTERS))
     pairs = clusters & (clusters >> 8)
     tokens = (
-        0.07 * len(data)
+        0.064 * len(data)
         + 0.30 * (bits ^ (bits >> 8)).bit_count()
         + 0.30 * kinds.count(4)
         + 0.9 * kinds.count(b"\0\4")  # A space joins the next word, but never a number.
         + 1.11 * kinds.count(b"\1\3")
+        + 0.5 * data.count(0x2F)  # The words of a path are rarer than those of prose.
         + 2.2 * data.count(0x1B)  # A terminal's colour code takes four tokens.
         + 1.7 * (pairs & (pairs >> 16) & (clusters >> 32)).bit_count()
     )
