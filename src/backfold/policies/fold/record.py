@@ -15,11 +15,13 @@ from backfold.policies.fold.abridging import Span
 from backfold.policies.fold.chunks import names_in
 from backfold.policies.fold.files import File, Files
 from backfold.policies.fold.outcomes import RUNNING, UNANSWERED, Outcome, outcome_of
-from backfold.policies.fold.sources import Origin, Revision, Source, current_chunks
+from backfold.policies.fold.sources import Origin, Revision, Source, current_chunks, replaced_lines
 from backfold.policies.fold.uses import Change, Kind, Use, use_of
 from backfold.policies.fold.voices import Voice, voice_of
 
 COMMANDS = "Commands you ran"
+MAX_SOURCES = 1_500
+"""How far back sources are scored, so that a cut's cost follows the window and not the history."""
 _PARTIAL = re.compile(r"more lines|howing lines|truncated|offset|unchanged|omitted", re.IGNORECASE)
 _REMARKS = {"failed": "NOT applied", "unknown": "unconfirmed", "ok": ""}
 
@@ -121,13 +123,15 @@ class Record:
             self.chars += sum(len(p.text) for p in message.parts if not isinstance(p, Media))
 
     def read_ahead(self, history: History, chars: int) -> None:
-        """Catch up by about `chars`, and chunk what that brings, so that a cut need not."""
-        known, goal = len(self.sources), self.bulk + chars
+        """Catch up by about `chars`, and bring the chunks up to date, so that a cut need not."""
+        known, goal = self._clock, self.bulk + chars
         while self.length < len(history) and self.bulk < goal:
             self.catch_up(history, self.length + 1)
-        for source in self.sources[known:]:
-            if not source.void:
+        for source in self.sources[-MAX_SOURCES:]:
+            if (source.chunks or source.number > known) and not source.void:
                 current_chunks(source, self.revisions)
+                if source.title:
+                    replaced_lines(source, self.revisions)
 
     def _reply(self, index: int, message: Message, joined: bool) -> None:
         if not joined:

@@ -1,8 +1,9 @@
 """Texts that the working set may quote, less whatever has since been replaced."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Literal, TypeAlias
 
 from backfold.policies.fold.abridging import Span
@@ -104,7 +105,7 @@ def _after(revisions: Revisions, name: str, number: int) -> Sequence[Revision]:
 def _revised(source: Source, chunks: list[Chunk], revisions: list[Revision]) -> list[Chunk]:
     stops = [0] + [chunk.stop for chunk in chunks]
     text = "".join("\n" * (c.start - at) + c.text for at, c in zip(stops, chunks, strict=False))
-    lines = _lines(text)
+    lines, chunks = _lines(text), list(chunks)
     for revision in revisions:
         if revision.change is None:
             spans = list(_read_again(chunks, revision)) if revision.file in source.files else []
@@ -114,7 +115,9 @@ def _revised(source: Source, chunks: list[Chunk], revisions: list[Revision]) -> 
             if spans and revision.source and not revision.source.near_line:
                 revision.source.near_line = _line_at(chunks, spans[0][0]) or source.near_line
         for span in spans:
-            chunks = [rest for c in chunks for rest in _without(c, span)]
+            first = bisect_right(chunks, span[0], key=attrgetter("stop"))
+            hit = slice(first, bisect_left(chunks, span[1], key=attrgetter("start")))
+            chunks[hit] = [rest for chunk in chunks[hit] for rest in _without(chunk, span)]
     return chunks
 
 
@@ -146,9 +149,6 @@ def _read_again(chunks: list[Chunk], revision: Revision) -> Iterator[Span]:
 
 
 def _without(chunk: Chunk, span: Span) -> Iterator[Chunk]:
-    if span[1] <= chunk.start or chunk.stop <= span[0]:
-        yield chunk
-        return
     for start, stop in ((chunk.start, span[0]), (span[1], chunk.stop)):
         if start < stop and (rest := chunk.cut(start, stop)).text.strip():
             yield rest

@@ -12,11 +12,9 @@ from backfold.core.tokens import estimate
 from backfold.policies.fold.chunks import CHUNK_CHARS, TELLING_CHARS, Chunk, Shown
 from backfold.policies.fold.files import File
 from backfold.policies.fold.need import Need
-from backfold.policies.fold.record import COMMANDS, Record
+from backfold.policies.fold.record import COMMANDS, MAX_SOURCES, Record
 from backfold.policies.fold.sources import Source, current_chunks, replaced_lines
 
-MAX_SOURCES = 1_500
-"""How far back sources are scored, so that a cut's cost follows the window and not the history."""
 SHORTLIST_CHARS = 12
 """How much text is scored chunk by chunk, for each token of room."""
 EXCERPT_FRAME = 10
