@@ -1,5 +1,6 @@
 """What a new process pays before its first step."""
 
+import compileall
 import resource
 import subprocess
 import sys
@@ -19,6 +20,7 @@ def process_time(*command):
 
 
 def table(_):
+    compileall.compile_dir(environment.ROOT / "src", quiet=1)  # As pip has done for the peer.
     bare, package, compactor, theirs = (
         process_time(sys.executable, "-c", code)
         for code in (

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from itertools import accumulate
 
+from backfold.core.history import Settled
 from backfold.core.messages import Json, Text
 from backfold.core.needs import Need, needs
 from backfold.evaluation.chat_form import CHAT
@@ -78,9 +79,8 @@ class Recording:
             if message.role == "user"
         }
         fixed, needed = sizes[len(request.leading)], needs(messages, split_replies=False)
-        return cls(
-            name, request.model, body["messages"], request.tools, sizes, fixed, needed, prompts
-        )
+        items: list[Json] = list(map(Settled, body["messages"]))
+        return cls(name, request.model, items, request.tools, sizes, fixed, needed, prompts)
 
 
 def reply_positions(messages: list[Json]) -> list[int]:

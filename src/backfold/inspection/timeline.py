@@ -3,13 +3,13 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 from backfold.core import models
 from backfold.core.checkpoint import Checkpoint, project
 from backfold.core.errors import BudgetError, FormatError, SettingsError
-from backfold.core.history import History, read_history
+from backfold.core.history import History, Settled, read_history
 from backfold.core.mend import mend
 from backfold.core.messages import Json, Message, starts_step
 from backfold.core.rows import Row, kept
@@ -115,6 +115,7 @@ def recorded(transcript: Transcript, window: int | None = None) -> Timeline:
 def replayed(transcript: Transcript, policy: str, prepare: Callable[[Json], Prepared]) -> Timeline:
     """The session as it would have gone, had `prepare` built each request."""
     source, history = _opened(transcript)
+    source = replace(source, items=list(map(Settled, source.items)))
     stages, window = [Stage()], None
     for number, length in enumerate(_lengths(transcript, history), 1):
         try:

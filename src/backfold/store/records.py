@@ -57,13 +57,14 @@ def message_in(db: Db, row: Record) -> Message:
 
 def insert(db: Db, owner: str, format: str, parent: int, messages: Sequence[Message]) -> None:
     """Store a run of messages under the one numbered `parent`, or as a start if that is 0."""
-    records = []
-    for number, message in zip(db.reserve(len(messages)), messages, strict=True):
-        text = json.dumps(message.item)
-        keys = (message.id, format)
-        records.append((number, parent, owner, *keys, checksum(text, *keys), text))
-        parent = number
-    db.insert_messages(records)
+    for batch in batches(messages):
+        records = []
+        for number, message in zip(db.reserve(len(batch)), batch, strict=True):
+            text = json.dumps(message.item)
+            keys = (message.id, format)
+            records.append((number, parent, owner, *keys, checksum(text, *keys), text))
+            parent = number
+        db.insert_messages(records)
 
 
 def save(db: Db, owner: str, format: str, history: History) -> int:

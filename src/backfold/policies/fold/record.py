@@ -15,7 +15,14 @@ from backfold.policies.fold.abridging import Span
 from backfold.policies.fold.chunks import names_in
 from backfold.policies.fold.files import File, Files
 from backfold.policies.fold.outcomes import RUNNING, UNANSWERED, Outcome, outcome_of
-from backfold.policies.fold.sources import Origin, Revision, Source, current_chunks, replaced_lines
+from backfold.policies.fold.sources import (
+    Origin,
+    Revision,
+    Revisions,
+    Source,
+    current_chunks,
+    replaced_lines,
+)
 from backfold.policies.fold.uses import Change, Kind, Use, use_of
 from backfold.policies.fold.voices import Voice, voice_of
 
@@ -98,8 +105,7 @@ class Record:
         self.system_indexes: list[int] = []
         self.sources: list[Source] = []
         self.files = Files()
-        self.revisions: dict[str, list[Revision]] = {}
-        """By the file's bare name."""
+        self.revisions: Revisions = {}
         self.edited_step = 0
         self.written_at: dict[str, int] = {}
         """The step at which the agent or the user last wrote each name."""
@@ -244,7 +250,8 @@ class Record:
         return self.files.touch(path, action.use.folder, self.step)
 
     def _revise(self, file: File, change: Change | None, source: Source | None) -> None:
-        self.revisions.setdefault(file.name, []).append(Revision(self._clock, file, change, source))
+        of_file = self.revisions[file.name] = self.revisions.pop(file.name, [])
+        of_file.append(Revision(self._clock, file, change, source))
 
     def _source(self, origin: Origin, index: int, where: str, text: str, title: str) -> Source:
         self._clock += 1

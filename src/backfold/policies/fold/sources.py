@@ -1,7 +1,7 @@
 """Texts that the working set may quote, less whatever has since been replaced."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Literal, TypeAlias
@@ -72,7 +72,8 @@ class Revision:
         self.removed = frozenset(_lines(old or "") - _lines(new or ""))
 
 
-Revisions: TypeAlias = Mapping[str, Sequence[Revision]]
+Revisions: TypeAlias = dict[str, list[Revision]]
+"""By the file's bare name, least recently revised first."""
 
 
 def current_chunks(source: Source, revisions: Revisions) -> list[Chunk]:
@@ -89,11 +90,14 @@ def current_chunks(source: Source, revisions: Revisions) -> list[Chunk]:
 
 def replaced_lines(source: Source, revisions: Revisions) -> set[str]:
     """For output that quotes files without being one, such as a search or a diff."""
-    for name, of_file in revisions.items():
-        if of_file[-1].number > source.searched and (name in source.title or name in source.text):
-            for revision in _after(revisions, name, source.searched):
+    since = source.searched
+    for name in reversed(revisions):
+        if not (unseen := _after(revisions, name, since)):
+            break
+        source.searched = max(source.searched, unseen[-1].number)
+        if name in source.title or name in source.text:
+            for revision in unseen:
                 source.replaced.update(x for x in revision.removed if x[7:] and x in source.text)
-    source.searched = max([source.searched, *(each[-1].number for each in revisions.values())])
     return source.replaced
 
 
