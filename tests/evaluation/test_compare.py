@@ -192,4 +192,6 @@ def test_a_wrong_setting_names_the_next_step(save, arguments, advice):
 def test_the_page_never_overwrites_a_transcript(save):
     file = save(session(2))
     assert run("compare", file, "--window", 8_000, "-o", file).exit_code == 1
+    (other := file.with_name("other.json")).write_text(file.read_text())
+    assert run("compare", "--window", 8_000, "-o", file, other).exit_code == 1  # As `-o *` gives.
     assert json.loads(file.read_text()) == session(2)

@@ -85,13 +85,15 @@ def test_an_unknown_tool_is_listed_with_its_failure(talk):
     assert refusal in talk.section(FAILED) and "update_flights" in talk.section(FAILED)
 
 
-def test_gemini_calls_without_ids_get_their_own_results():
+@pytest.mark.parametrize("bare", [("functionCall", "functionResponse"), ("functionResponse",)])
+def test_gemini_calls_without_ids_get_their_own_results(bare):
     class Anonymous(Talk):
         @property
         def body(self):
             body = super().body
             for part in (part for content in body["contents"] for part in content["parts"]):
-                (part.get("functionCall") or part.get("functionResponse") or {}).pop("id", None)
+                for kind in bare:
+                    part.get(kind, {}).pop("id", None)
             return body
 
     good, bad = (

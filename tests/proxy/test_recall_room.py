@@ -2,6 +2,7 @@
 
 import pytest
 
+from backfold import Fold
 from backfold.core.archive import Query
 from tests.proxy.rig import RECALL, WINDOW, book, page, post, proxy
 from tests.proxy.test_faults import PATHS
@@ -23,10 +24,11 @@ def test_a_cut_makes_room_for_what_is_recalled(format, window):
     def request(pages):
         return {**convert(book(pages), format), "model": "claude-fable-5-1", "stream": True}
 
-    with Provider() as provider, proxy(provider.url, window, budget=WINDOW - 500) as running:
-        pages = 20
-        while post(running, request(pages), PATHS[format]) and provider.seen[-1].tokens < 4_400:
-            pages += 1
+    settings = {"budget": WINDOW - 500, "policy": Fold(early_cuts=False)}
+    with Provider() as provider, proxy(provider.url, window, **settings) as running:
+        for pages in range(20, 60):
+            if post(running, request(pages), PATHS[format]) and provider.seen[-1].tokens >= 4_400:
+                break
         provider.window, cuts = WINDOW, running.service.tally.cuts
         asking_for(provider, running, 4)
         reply = post(running, request(pages), PATHS[format]).text

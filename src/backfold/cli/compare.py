@@ -2,10 +2,9 @@ from pathlib import Path
 
 import click
 
-from backfold.cli import measuring, options
+from backfold.cli import measuring, options, pages
 from backfold.cli.terminal import print_json
 from backfold.core.errors import SettingsError
-from backfold.core.messages import to_bytes
 from backfold.evaluation.comparison import compare
 from backfold.evaluation.contestants import Contestant, Settings
 from backfold.evaluation.page import page
@@ -41,8 +40,8 @@ def command(
     A miss is a name or an exact line that the agent's next tool call took from earlier history,
     and that the request no longer held. No model is called, unless you name a summariser.
     """
-    if output and output.exists() and any(output.resolve() == Path(f).resolve() for f in files):
-        raise SettingsError(f"{output} is one of the transcripts. Write the page somewhere else.")
+    if output:
+        pages.check_replaceable(output)  # Before the work, which may be long.
     with measuring.progress("Replaying") as advance:
         recordings = [Recording.of(*measuring.load(file), settings) for file in files]
         comparison = compare(recordings, contestants, settings, model, advance)
@@ -57,7 +56,4 @@ def command(
         measuring.print_table(comparison.table())
         measuring.print_notes(comparison.notes())
     if output:
-        try:
-            output.write_bytes(to_bytes(page(comparison)))
-        except OSError as error:
-            raise SettingsError(f"{output}: {error.strerror}. Choose another path.") from None
+        pages.write(output, [page(comparison)])

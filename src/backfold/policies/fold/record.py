@@ -41,6 +41,7 @@ class Action:
     step: int
     request: int
     """How many messages the user had typed by then."""
+    call_id: str
     tool: str
     use: Use
     is_command: bool
@@ -165,7 +166,9 @@ class Record:
         is_command = use.kind == "shell"
         use = shell.with_files(use) if is_command else use
         request = len(self.requests)
-        action = Action(index, self.step, request, call.name, use, is_command, where, where)
+        action = Action(
+            index, self.step, request, call.id, call.name, use, is_command, where, where
+        )
         self.actions.append(action)
         self._waiting.setdefault(call.id, deque()).append(action)
         if use.text and use.kind != "plan":
@@ -189,11 +192,21 @@ class Record:
                     self.written_at.update(dict.fromkeys(names_in(words[:2_000]), self.step))
                 if len(part.text) > 1_000:
                     self._source("told", index, where, part.text, "From messages to you")
-            elif isinstance(part, Result) and (waiting := self._waiting.get(part.call_id)):
-                action = waiting.popleft()
+            elif isinstance(part, Result) and (action := self._answered_by(part)):
                 action.address, action.output = where, part.text
                 action.outcome = outcome_of(action.use.kind, action.is_command, part)
                 self._result(index, action)
+
+    def _answered_by(self, result: Result) -> Action | None:
+        """Gemini's results may leave out the id, and answer the oldest call of their name."""
+        named = (each for each in self._waiting.values() if each[0].tool == result.name)
+        waiting = self._waiting.get(result.call_id) or (result.name and next(named, None))
+        if not waiting:
+            return None
+        action = waiting.popleft()
+        if not waiting:
+            del self._waiting[action.call_id]
+        return action
 
     def _result(self, index: int, action: Action) -> None:
         use, failed = action.use, action.outcome.state == "failed"
