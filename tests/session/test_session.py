@@ -35,7 +35,7 @@ def sent(session):
 
 def long_session(policy):
     """It fits, and is long enough for each policy to have something to cut on request."""
-    window = 70_000 if policy == "deepagents" else ROOMY  # It declines when under half full.
+    window = 80_000 if policy == "deepagents" else ROOMY  # It declines when under half full.
     session = Session(window=window, policy=policy, summarizer=lambda messages: "Summary.")
     for topic in ("tides", "moons", "winds"):
         session.append(user(f"Now the {topic}."))

@@ -37,11 +37,11 @@ _CLUSTERS = _table(
 _ASCII_AND_CONTINUATIONS = bytes(range(0xC0))
 _PER_LEAD_BYTE = (
     (range(0xC0, 0xCE), 1.0),  # accented Latin, phonetics
-    (range(0xCE, 0xE0), 0.25),  # Greek, Cyrillic, Hebrew, Arabic
-    (range(0xE0, 0xE1), 0.3),  # Indic scripts, Thai
+    (range(0xCE, 0xE0), 0.28),  # Greek, Cyrillic, Hebrew, Arabic
+    (range(0xE0, 0xE1), 0.35),  # Indic scripts, Thai
     (range(0xE1, 0xE2), 1.2),  # Vietnamese, Georgian, Ethiopic, Khmer
-    (range(0xE2, 0xE3), 0.6),  # punctuation, arrows, box drawing
-    (range(0xE3, 0xEE), 0.65),  # Chinese, Japanese, Korean
+    (range(0xE2, 0xE3), 0.65),  # punctuation, arrows, box drawing
+    (range(0xE3, 0xEE), 0.72),  # Chinese, Japanese, Korean
     (range(0xEE, 0xF0), 0.8),
     (range(0xF0, 0x100), 2.2),  # emoji
 )
@@ -56,9 +56,10 @@ def estimate(text: str) -> int:
     clusters = int.from_bytes(data.translate(_CLUSTERS))
     pairs = clusters & (clusters >> 8)
     tokens = (
-        0.064 * len(data)
+        0.051 * len(data)
         + 0.30 * (bits ^ (bits >> 8)).bit_count()
-        + 0.30 * kinds.count(4)
+        + 0.2 * kinds.count(b"\0\1")  # However short, a word is a token.
+        + 0.38 * kinds.count(4)
         + 0.9 * kinds.count(b"\0\4")  # A space joins the next word, but never a number.
         + 1.11 * kinds.count(b"\1\3")
         + 0.5 * data.count(0x2F)  # The words of a path are rarer than those of prose.
@@ -120,7 +121,7 @@ class Meter:
     def doubt(self) -> float:
         """By what share a count that no provider has confirmed may fall short."""
         # A low scale may be due to the text so far, and need not hold for the next.
-        return max(0.1, 1 / self.scale - 1) if self.count is estimate else 0.02
+        return max(0.1, 1.05 / self.scale - 1) if self.count is estimate else 0.02
 
     def text(self, text: str) -> int:
         return ceil(self.scale * self.count(text))

@@ -3,6 +3,7 @@
 asyncio is imported where it is used, so that a program with no summariser does not load it.
 """
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -81,6 +82,7 @@ class Summarizer:
         """The program's own loop, on which an async callable runs even for a blocking caller."""
         self._failures, self._paused_until = 0, 0.0
         self._running: set[Future[str]] = set()
+        self._starting = threading.Lock()
 
     def summarize(self, request: SummaryRequest) -> str:
         """The whole summary, or a `SummaryError`. May be called from any thread."""
@@ -89,8 +91,9 @@ class Summarizer:
 
         from backfold.summarizers.loops import loop_to_wait_on
 
-        future = run_coroutine_threadsafe(self.asummarize(request), loop_to_wait_on(self.loop))
-        self._running.add(future)
+        with self._starting:
+            future = run_coroutine_threadsafe(self.asummarize(request), loop_to_wait_on(self.loop))
+            self._running.add(future)
         try:
             return future.result(self.deadline + 1)  # The loop itself may stall or stop.
         except (CancelledError, TimeoutError):
@@ -120,7 +123,9 @@ class Summarizer:
 
     def close(self) -> None:
         """Cancel the summaries that threads are waiting for."""
-        for future in self._running.copy():
+        with self._starting:  # One may have begun before it was noted.
+            running = self._running.copy()
+        for future in running:
             future.cancel()
 
     def _presentable(self, request: SummaryRequest) -> SummaryRequest:
