@@ -29,5 +29,5 @@ def test_the_example_finishes_a_task_longer_than_its_window(
 def test_a_missing_extra_names_its_install_command(module, package, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
     monkeypatch.delitem(sys.modules, f"backfold.adapters.{module}", raising=False)
-    with pytest.raises(ImportError, match=rf"pip install 'backfold\[{extra}\]'"):
+    with pytest.raises(ImportError, match=rf"pip install '\.\[{extra}\]'"):
         importlib.import_module(f"backfold.adapters.{module}")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from operator import is_
 from typing import Any, Generic, TypeVar
 
-from backfold.core.errors import SettingsError
+from backfold.core.errors import SettingsError, needs_extra
 from backfold.core.messages import Json
 from backfold.core.overflow import classify_error
 
@@ -22,7 +22,7 @@ def needing(extra: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise ImportError(
-            f"This adapter cannot import {error.name}. Run: pip install 'backfold[{extra}]'"
+            needs_extra(f"This adapter imports {error.name}, so it", extra)
         ) from error
 
 

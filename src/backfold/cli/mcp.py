@@ -6,7 +6,7 @@ from backfold import __version__
 from backfold.cli import options
 from backfold.core import recall_tool
 from backfold.core.archive import Query
-from backfold.core.errors import SettingsError
+from backfold.core.errors import SettingsError, needs_extra
 from backfold.core.quoting import well_formed
 from backfold.store import open_archive
 
@@ -22,9 +22,7 @@ def command(store: str, owner: str) -> None:
         from mcp.server.mcpserver import MCPServer
         from mcp.types import ToolAnnotations
     except ImportError:
-        raise SettingsError(
-            "This command needs the mcp extra. In Backfold's folder, run: pip install '.[mcp]'"
-        ) from None
+        raise SettingsError(needs_extra("This command", "mcp")) from None
 
     server = MCPServer("backfold", version=__version__, log_level="WARNING")
     harmless = ToolAnnotations(read_only_hint=True, open_world_hint=False)

@@ -31,3 +31,7 @@ class StoreError(BackfoldError):
 
 class SummaryError(BackfoldError):
     """The summariser gave no whole summary."""
+
+
+def needs_extra(what: str, extra: str) -> str:
+    return f"{what} needs the {extra} extra. In Backfold's folder, run: pip install '.[{extra}]'"

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from backfold.core.errors import SettingsError
+from backfold.core.errors import SettingsError, needs_extra
 
 
 class Price(Protocol):
@@ -25,7 +25,7 @@ def in_dollars(model: str) -> Price:
 
         listed = calc_price(Usage(input_tokens=1), model).model_price
     except ImportError:
-        raise SettingsError("Prices need `pip install 'backfold[prices]'`.") from None
+        raise SettingsError(needs_extra("A bill in dollars", "prices")) from None
     except LookupError:
         raise SettingsError(
             f"No price is known for {model!r}. Give a name such as claude-sonnet-4-5 or gpt-5."

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from itertools import compress, count
 from operator import ne
 
-from backfold.core.errors import SettingsError
+from backfold.core.errors import SettingsError, needs_extra
 from backfold.core.history import snapshot
 from backfold.core.messages import Json, Media, Message
 from backfold.core.needs import readable
@@ -35,7 +35,7 @@ def _tiktoken(name: str) -> Counter:
 
         encode = tiktoken.get_encoding(name).encode_ordinary
     except ImportError:
-        raise SettingsError("Exact counts need `pip install 'backfold[tiktoken]'`.") from None
+        raise SettingsError(needs_extra("An exact count", "tiktoken")) from None
     except (OSError, ValueError) as error:
         raise SettingsError(
             f"tiktoken could not load {name!r} ({type(error).__name__}). Check the name and the "

@@ -3,7 +3,7 @@
 import os
 import re
 
-from backfold.core.errors import SettingsError
+from backfold.core.errors import SettingsError, needs_extra
 from backfold.store.archive import Archive, Conversation
 from backfold.store.sqlite import SQLite
 
@@ -22,9 +22,7 @@ def open_archive(location: str | os.PathLike[str] | None) -> Archive:
         try:
             from backfold.store.postgres import Postgres
         except ImportError as error:
-            raise SettingsError(
-                "A PostgreSQL store needs psycopg. Run: pip install 'backfold[postgres]'"
-            ) from error
+            raise SettingsError(needs_extra("A PostgreSQL store", "postgres")) from error
         return Archive(Postgres(f"postgresql://{text[scheme.end() :].strip()}"))
     if not text.strip() or _OTHER_DATABASE.search(text):  # Not shown: it may hold a password.
         raise SettingsError(

@@ -158,7 +158,7 @@ class SQLite(Database[sqlite3.Connection]):
                 self._path.touch(mode=0o600)  # SQLite gives its side files the same permissions.
         connection = sqlite3.connect(
             self._path or ":memory:",
-            database.LOCK_WAIT_SECONDS,
+            timeout=database.LOCK_WAIT_SECONDS,
             isolation_level=None,
             check_same_thread=False,
         )

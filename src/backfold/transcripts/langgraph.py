@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from backfold.core.errors import FormatError, SettingsError
+from backfold.core.errors import FormatError, SettingsError, needs_extra
 from backfold.core.messages import Json
 from backfold.transcripts import langchain
 from backfold.transcripts.branches import Rewritten, ancestry
@@ -114,9 +114,7 @@ def _unpacked(blob: bytes) -> Any:
     try:
         import ormsgpack
     except ImportError:
-        raise SettingsError(
-            "it needs a package to be read. Run: pip install 'backfold[langchain]'"
-        ) from None
+        raise SettingsError(needs_extra("it", "langchain")) from None
 
     def extension(code: int, data: bytes) -> Any:
         inner = _unpacked(data)
