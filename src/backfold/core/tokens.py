@@ -15,6 +15,8 @@ from backfold.core.messages import Call, Media, Message, Opaque, Result, to_byte
 
 Counter: TypeAlias = Callable[[str], int]
 
+BLOCK_CHARS = 2**20
+"""The estimate takes several times a text's size in memory, so a long one goes in blocks."""
 MESSAGE_FRAME = 4
 CALL_FRAME = 4
 SEALED_CHARS_PER_TOKEN = 6
@@ -50,6 +52,8 @@ _SCRIPTS = _table(0, *((leads, n) for n, (leads, _) in enumerate(_PER_LEAD_BYTE)
 
 def estimate(text: str) -> int:
     """Tokens in `text`, as a modern tokenizer would count them, erring slightly high."""
+    if len(text) > BLOCK_CHARS:
+        return sum(estimate(text[at : at + BLOCK_CHARS]) for at in range(0, len(text), BLOCK_CHARS))
     data = to_bytes(text)
     kinds = data.translate(_KINDS)
     bits = int.from_bytes(kinds)

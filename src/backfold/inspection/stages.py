@@ -20,7 +20,7 @@ class Fate:
 
 
 KEPT = Fate()
-UNSENT = Fate("unsent", "the agent stores it and never sends it")
+UNSENT = Fate("unsent", "by the agent")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
