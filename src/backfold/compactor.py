@@ -117,8 +117,7 @@ class Compactor:
                     return message
             raise AddressError(f"This conversation has nothing at m{prefix}. Try a search.")
 
-        # A page takes about an eighth of the window at most, or reading it would force a cut.
-        chars = min(MAX_PAGE_CHARS, situation.budgets.trigger // 2) if situation else MAX_PAGE_CHARS
+        chars = situation.budgets.page_chars if situation else MAX_PAGE_CHARS
         return recall_tool.answer(
             arguments, find, lambda query: self.search(prepared, query), lambda _: history, chars
         )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from backfold.core.errors import SettingsError
+from backfold.core.limits import MAX_PAGE_CHARS
 
 LARGE_IMAGE_SIDE = 2_000
 
@@ -26,6 +27,11 @@ class Budgets:
     @property
     def trigger(self) -> int:
         return min(self.limit, self.budget or self.limit)
+
+    @property
+    def page_chars(self) -> int:
+        """Of one recall: about an eighth of the room at most, or reading it would force a cut."""
+        return min(MAX_PAGE_CHARS, self.trigger // 2)
 
     @property
     def working_window(self) -> int:

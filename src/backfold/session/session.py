@@ -234,7 +234,7 @@ class Session:
     def _lent(self, prepared: Prepared) -> Prepared:
         if step := prepared.step:
             self._owned.lend(step.view.rows)
-            self._page_chars = min(MAX_PAGE_CHARS, step.before.budgets.trigger // 2)
+            self._page_chars = step.before.budgets.page_chars
         return prepared
 
     def _set_pinned(self, text: str | None, tool: str | None, *, pinned: bool) -> None:
